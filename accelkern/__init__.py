@@ -1,0 +1,1 @@
+"""Memory-bound kernels at the hardware's limit, for NumPy and CuPy arrays."""

@@ -1,0 +1,1 @@
+"""What every kernel family shares: argument rules, CPU threads, compilation and launch."""

@@ -1,0 +1,1 @@
+"""BabelStream-style kernels."""

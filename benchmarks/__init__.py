@@ -1,0 +1,1 @@
+"""The asv suite: one module for each family of kernels."""

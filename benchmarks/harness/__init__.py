@@ -1,0 +1,1 @@
+"""Timers, sampling and verification for benchmark classes."""
