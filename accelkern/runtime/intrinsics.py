@@ -1,0 +1,106 @@
+"""Machine operations that Numba lacks, in portable LLVM IR. Addresses are plain int64 values."""
+
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from . import jit
+
+WORD = ir.IntType(64)
+WORDS = types.CPointer(types.int64)
+STACK_WORDS = 256
+
+# What an intrinsic's definition returns: a signature and the function that emits its code.
+Definition = tuple[Any, Callable[..., Any]]
+
+
+@intrinsic
+def pointer(typing: Any, address: Any, element: Any) -> Definition:
+    """pointer(address, np.float32)[i] is the i-th float32 from that address."""
+    result = types.CPointer(element.dtype)
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.inttoptr(values[0], context.get_value_type(result))
+
+    return result(types.int64, element), emit
+
+
+@intrinsic
+def address_of(typing: Any, value: Any) -> Definition:
+    """The address in a pointer, or that of a Python object."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.ptrtoint(values[0], WORD)
+
+    return types.int64(value), emit
+
+
+@intrinsic
+def stack_words(typing: Any) -> Definition:
+    """Room for STACK_WORDS int64 values, uninitialised, until the function returns."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        with builder.goto_entry_block():
+            return builder.alloca(WORD, size=STACK_WORDS)
+
+    return WORDS(), emit
+
+
+@intrinsic
+def atomic_load(typing: Any, words: Any, index: Any) -> Definition:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load_atomic(builder.gep(values[0], [values[1]]), "seq_cst", 8)
+
+    return types.int64(WORDS, types.int64), emit
+
+
+def _atomic_update(operation: str) -> Any:
+    @intrinsic
+    def update(typing: Any, words: Any, index: Any, value: Any) -> Definition:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            slot = builder.gep(values[0], [values[1]])
+            return builder.atomic_rmw(operation, slot, values[2], "seq_cst")
+
+        return types.int64(WORDS, types.int64, types.int64), emit
+
+    return update
+
+
+# Each takes (words, index, value) and returns what was there before.
+atomic_add = _atomic_update("add")
+atomic_exchange = _atomic_update("xchg")
+
+
+@intrinsic
+def pause(typing: Any) -> Definition:
+    """Tell the core that this is a spin loop."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        architecture = builder.module.triple.split("-")[0]
+        if architecture == "x86_64":
+            call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+        elif architecture in ("aarch64", "arm64"):
+            call(builder, "llvm.aarch64.isb", ir.VoidType(), ir.IntType(32)(15))
+
+    return types.void(), emit
+
+
+@intrinsic
+def call_task(
+    typing: Any, task: Any, arguments: Any, start: Any, stop: Any, chunk: Any
+) -> Definition:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values[1:]])
+        builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
+
+    return types.void(types.int64, *jit.TASK.args), emit
+
+
+def call(builder: Any, name: str, result: Any, *values: Any) -> Any:
+    """Emit a call of an LLVM intrinsic or a C function."""
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
