@@ -1,0 +1,59 @@
+"""Turns .cu files into CuPy RawKernels. Importing this needs neither CuPy nor a GPU."""
+
+import functools
+import os
+import re
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+OPTIONS = ("-std=c++17",)
+
+_LOCAL_INCLUDE = re.compile(r'^#include "(.+)"$', re.MULTILINE)
+
+
+class Source(NamedTuple):
+    """One instantiation of a kernel: all that the compiler sees."""
+
+    name: str
+    text: str
+
+
+def source(file: Path, name: str, **macros: object) -> Source:
+    """`file` with `macros` defined, and with NAME defined as its kernel's name."""
+    definitions = [f"#define {key} {value}\n" for key, value in {"NAME": name, **macros}.items()]
+    return Source(name, "".join(definitions) + _with_headers(file))
+
+
+@functools.cache
+def _with_headers(file: Path) -> str:
+    # CuPy's cache sees only the text that it is given, and would miss an edit to a header.
+    text = file.read_text(encoding="utf-8")
+    return _LOCAL_INCLUDE.sub(lambda match: _with_headers(file.parent / match[1]), text)
+
+
+@functools.cache
+def kernel(source: Source) -> Any:
+    """The RawKernel, which checks neither its arguments' types nor their device."""
+    import cupy
+
+    raw = cupy.RawKernel(source.text, source.name, OPTIONS)
+    try:
+        raw.compile()
+    except OSError:  # CuPy gives up where it cannot write its cache
+        os.environ["CUPY_CACHE_IN_MEMORY"] = "1"
+        raw.compile()
+    return raw
+
+
+@functools.cache
+def device_attribute(device: int, name: str) -> int:
+    import cupy
+
+    return cupy.cuda.Device(device).attributes[name]
+
+
+def by_value(scalar: np.generic) -> Any:
+    """A scalar as RawKernel takes it, which knows NumPy's own types only."""
+    return scalar if isinstance(scalar, np.number) else np.asarray(scalar).view(np.uint16)[()]
