@@ -1,0 +1,141 @@
+"""Turns a Python function of arrays and scalars into steps that either back end can compile."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, NoReturn, TypeVar
+
+from ..runtime import arguments
+
+T = TypeVar("T")
+
+MAX_OPERANDS = 64
+MAX_STEPS = 1000
+
+_SUPPORTED = "only + - * /, negation, abs and real constants can be compiled"
+
+
+class Expression(NamedTuple):
+    """Values are numbered: arrays first, then scalars, then the result of each step in turn."""
+
+    arrays: int
+    scalars: int
+    steps: tuple[tuple[str, tuple[int, ...]], ...]
+    result: int
+
+    def evaluate(self, operands: Sequence[T], apply: Callable[..., T]) -> T:
+        values = list(operands)
+        for operation, inputs in self.steps:
+            values.append(apply(operation, *(values[index] for index in inputs)))
+        return values[self.result]
+
+    def divides(self) -> bool:
+        return any(operation == "div" for operation, _ in self.steps)
+
+
+def trace(function: Callable, is_array: Sequence[bool]) -> tuple[Expression, tuple[Any, ...]]:
+    """The function's expression, and its constants, which are the expression's last scalars."""
+    recording = _Recording()
+    parameters = [_Value(recording) for _ in is_array]
+    result = recording.value_of(function(*parameters))
+
+    arrays = [value for value, array in zip(parameters, is_array, strict=True) if array]
+    scalars = [value for value, array in zip(parameters, is_array, strict=True) if not array]
+    scalars += [value for value, _ in recording.constants]
+    if len(arrays) + len(scalars) > MAX_OPERANDS:
+        raise ValueError(f"an expression has at most {MAX_OPERANDS} arrays, scalars and constants")
+    ordered = arrays + scalars + [value for value, _, _ in recording.steps]
+    number = {id(value): index for index, value in enumerate(ordered)}
+    steps = tuple(
+        (operation, tuple(number[id(value)] for value in inputs))
+        for _, operation, inputs in recording.steps
+    )
+    expression = Expression(len(arrays), len(scalars), steps, number[id(result)])
+    return expression, tuple(constant for _, constant in recording.constants)
+
+
+class _Recording:
+    def __init__(self) -> None:
+        self.constants: list[tuple[_Value, Any]] = []
+        self.steps: list[tuple[_Value, str, list[_Value]]] = []
+
+    def value_of(self, thing: object) -> "_Value":
+        if isinstance(thing, _Value):
+            return thing
+        if not arguments.is_scalar(thing):
+            kind = (
+                "an array that is no argument"
+                if arguments.is_array(thing)
+                else type(thing).__name__
+            )
+            raise TypeError(f"the expression uses or returns {kind}: {_SUPPORTED}")
+        for value, constant in self.constants:
+            if repr(constant) == repr(thing):  # which, unlike ==, tells 0.0 from -0.0
+                return value
+        self.constants.append((_Value(self), thing))
+        return self.constants[-1][0]
+
+    def step(self, operation: str, *inputs: object) -> "_Value":
+        if len(self.steps) == MAX_STEPS:
+            raise ValueError(f"an expression has at most {MAX_STEPS} operations")
+        self.steps.append((_Value(self), operation, [self.value_of(thing) for thing in inputs]))
+        return self.steps[-1][0]
+
+
+def _recorded(operation: str, reflected: bool = False) -> Callable[..., "_Value"]:
+    def method(self: "_Value", *other: object) -> "_Value":
+        inputs = (*other, self) if reflected else (self, *other)
+        return self._recording.step(operation, *inputs)
+
+    return method
+
+
+def _refused(what: str) -> Callable[..., Any]:
+    def method(self: "_Value", *others: object, **options: object) -> NoReturn:
+        raise TypeError(f"the expression {what}: {_SUPPORTED}")
+
+    return method
+
+
+class _Value:
+    """Stands for one element while the function runs, and records what is done to it."""
+
+    def __init__(self, recording: _Recording) -> None:
+        self._recording = recording
+
+    __add__, __radd__ = _recorded("add"), _recorded("add", reflected=True)
+    __sub__, __rsub__ = _recorded("sub"), _recorded("sub", reflected=True)
+    __mul__, __rmul__ = _recorded("mul"), _recorded("mul", reflected=True)
+    __truediv__, __rtruediv__ = _recorded("div"), _recorded("div", reflected=True)
+    __neg__, __abs__ = _recorded("neg"), _recorded("abs")
+
+    def __pos__(self) -> "_Value":
+        return self
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: object, **options: object) -> Any:
+        # A NumPy scalar on the left of an operator arrives here too.
+        if method != "__call__" or options or ufunc.__name__ not in _UFUNCS:
+            raise TypeError(f"the expression calls numpy.{ufunc.__name__}: {_SUPPORTED}")
+        return self._recording.step(_UFUNCS[ufunc.__name__], *inputs)
+
+    def __getattr__(self, name: str) -> NoReturn:
+        error = AttributeError if name.startswith("_") else TypeError
+        raise error(f"the expression uses .{name} of a value: {_SUPPORTED}")
+
+    __bool__ = _refused("branches on a value")
+    __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refused(
+        "compares or branches on a value"
+    )
+    __pow__ = __rpow__ = _refused("uses **")
+    __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _refused("uses // or %")
+    __float__ = __int__ = __index__ = __round__ = _refused("needs a value as a Python number")
+    __getitem__ = __setitem__ = __iter__ = __len__ = _refused("indexes or iterates over a value")
+    __array__ = __array_function__ = _refused("calls a NumPy function")
+
+
+_UFUNCS = {
+    "add": "add",
+    "subtract": "sub",
+    "multiply": "mul",
+    "divide": "div",
+    "negative": "neg",
+    "absolute": "abs",
+}

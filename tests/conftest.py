@@ -1,0 +1,50 @@
+import functools
+import os
+
+import ml_dtypes  # noqa: F401  (lets NumPy resolve the name "bfloat16")
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick",
+    max_examples=25,
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
+
+
+@functools.cache
+def _why_no_gpu():
+    try:
+        import cupy
+
+        cupy.cuda.runtime.getDeviceCount()
+    except Exception as error:
+        return f"no usable GPU: {type(error).__name__}"
+    return None
+
+
+@pytest.fixture(scope="session")
+def cupy():
+    if reason := _why_no_gpu():
+        (pytest.fail if os.environ.get("ACCELKERN_REQUIRE_GPU") else pytest.skip)(reason)
+    import cupy
+
+    return cupy
+
+
+@pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def xp(request):
+    """NumPy or CuPy, so that one test body serves both back ends."""
+    return np if request.param == "cpu" else request.getfixturevalue("cupy")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "cupy" in item.fixturenames:
+            item.add_marker(pytest.mark.gpu)

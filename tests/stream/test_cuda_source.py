@@ -1,0 +1,38 @@
+import re
+
+import numpy as np
+import pytest
+
+from accelkern import stream
+from accelkern.stream import cuda
+from accelkern.stream.engine import Kernel
+from tests.arrays import DTYPES, FLOATS
+from tests.nvrtc import OLDEST, compile_source
+
+KERNELS = {kernel.name: kernel for kernel in vars(stream).values() if isinstance(kernel, Kernel)}
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+@pytest.mark.parametrize("name", KERNELS)
+def test_every_instantiation_compiles(name, dtype):
+    loop = KERNELS[name].loop(np.dtype(dtype))
+    variant = cuda.contiguous_variant(loop)
+    ptx = compile_source(cuda.source(loop, variant))
+    assert re.search(r"ld\.global\S*\.(v4\.[usfb]32|v2\.[usfb]64)", ptx), "no 16-byte loads"
+    assert ".ftz" not in ptx and "fma." not in ptx and ".local" not in ptx
+    compile_source(cuda.source(loop, cuda.strided_variant(2, 1000, aligned=True)))
+    if loop.sums:
+        compile_source(cuda.source(loop, variant, adds_totals=True))
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_operation_and_rare_variant_compiles_for_the_oldest_gpu(dtype):
+    def formula(a, b, s):
+        value = abs(-a) * s - b + 1
+        return value / b if dtype in FLOATS else value
+
+    for kernel in Kernel("größe <x>", formula, {"s"}), KERNELS["dot"]:
+        variant = cuda.strided_variant(3, 2**33, aligned=False)
+        assert ".ftz" not in compile_source(
+            cuda.source(kernel.loop(np.dtype(dtype)), variant), OLDEST
+        )

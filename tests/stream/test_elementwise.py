@@ -1,0 +1,81 @@
+import math
+
+import numpy as np
+import pytest
+
+import accelkern as ak
+from tests.arrays import FLOATS, any_bits, assert_same_bits, moderate, put
+
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
+
+
+@pytest.mark.parametrize("dtype", [*FLOATS, "int8", "uint16", "int32", "uint64", "int64"])
+def test_every_operation_equals_numpy(xp, dtype):
+    number = np.dtype(dtype).type
+
+    def formula(a, s, b, t):
+        value = abs(number(3) - a * s) * -b + (+a) * t - abs(b)
+        return value / (b - number(2)) + number(1) / a if dtype in FLOATS else value
+
+    kernel = ak.elementwise(formula)
+    for make in any_bits, moderate:
+        a, b = make(70_001, dtype), make(70_001, dtype, 1)
+        expected = formula(a, number(5), b, number(7))
+        assert_same_bits(kernel(put(xp, a), 5, put(xp, b), 7), expected)
+    assert_same_bits(kernel(put(xp, a)[::-3], 5, put(xp, b)[::-3], 7), expected[::-3])
+
+
+def test_is_called_like_a_stream_kernel(xp):
+    @ak.elementwise
+    def blend(x, y, weight=0.25):
+        """Mix two arrays."""
+        return x * (1 - weight) + y * weight
+
+    x, y, out = xp.full(9, 4.0), xp.full(9, 8.0), xp.zeros(9)
+    assert blend.__doc__ == "Mix two arrays."
+    assert blend(x, y).tolist() == [5] * 9
+    assert blend(x, y, 0.5, out) is out and out.tolist() == [6] * 9
+    assert blend(y=y, x=x, weight=xp.ones(9), out=x).tolist() == [8] * 9
+    with pytest.raises(ValueError, match="x has shape"):
+        blend(x, y[:3])
+    with pytest.raises(TypeError, match="y must be a NumPy or CuPy array, not list"):
+        blend(x, [1] * 9)
+    with pytest.raises(TypeError, match="at least one array"):
+        blend(1, 2)
+
+
+def test_a_constant_result_and_signed_zeros(xp):
+    assert ak.elementwise(lambda x: 2)(xp.zeros(70)).tolist() == [2] * 70
+    assert_same_bits(ak.elementwise(lambda x: x * 0.0 * -0.0)(xp.ones(3)), np.full(3, -0.0))
+
+
+@pytest.mark.parametrize(
+    ("function", "message"),
+    [
+        (lambda x: x if x else -x, "branches on a value"),
+        (lambda x: max(x, 0), "compares or branches"),
+        (lambda x: 1 if x == 0 else x, "compares or branches"),
+        (lambda x: x**2, r"uses \*\*"),
+        (lambda x: x // 2, "uses //"),
+        (lambda x: x & 1, "unsupported operand"),
+        (lambda x: np.sqrt(x), "calls numpy.sqrt"),
+        (lambda x: np.where(x, 1, 2), "calls a NumPy function"),
+        (lambda x: math.sin(x), "as a Python number"),
+        (lambda x: x.sum(), "uses .sum"),
+        (lambda x: x[0], "indexes"),
+        (lambda x: x + np.ones(4), "an array that is no argument"),
+        (lambda x: (x, x), "returns tuple"),
+        (lambda x: x / 2, "uses /, whose result is no int64"),
+        (lambda x: x * 0.5, "a constant is 0.5"),
+        (lambda x, out: x, "`out` is added"),
+        (lambda *x: x[0], "must be a positional one"),
+    ],
+)
+def test_what_cannot_be_compiled_is_named(function, message):
+    with pytest.raises(TypeError, match=message):
+        ak.elementwise(function)(np.arange(4))
+
+
+def test_a_huge_expression_is_refused():
+    with pytest.raises(ValueError, match="at most 1000 operations"):
+        ak.elementwise(lambda x: sum([x] * 2000))(np.ones(4))
