@@ -1,0 +1,224 @@
+"""The base classes of benchmarks: a subclass declares its grid and prepares a Job."""
+
+import abc
+import functools
+import os
+import statistics
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from . import grid
+from .checks import WrongResult
+from .cpu import Cpu
+from .cuda import Cuda
+from .device import Device
+from .job import Call, Job, Skip
+from .sampling import Sampler, seconds_for_calls
+
+_PEER_ROUNDS = 7
+# Calls in one invocation of `time_call`, since stock asv times each invocation by itself.
+_CALLS_AT_ONCE = 1000
+
+
+@functools.cache
+def _device(backend: str) -> Device:
+    if (only := os.environ.get("ACCELKERN_BACKEND") or backend) != backend:
+        raise Skip(f"ACCELKERN_BACKEND is {only}")
+    return {"cpu": Cpu, "cuda": Cuda}[backend]()
+
+
+class _Case(abc.ABC):
+    """Stock asv runs `setup` and the benchmark method; warm workers also use the other methods."""
+
+    # Raise it when what is measured changes. That starts a new history.
+    version: int
+    backends: Sequence[str] = ("cpu", "cuda")
+    # The full grid, which `prepare` receives by name.
+    axes: Mapping[str, Sequence] = {}
+    # The default grid: the cases that match any of these. An axis left out matches all its values.
+    default: Sequence[Mapping[str, Any]] = ({},)
+    study: grid.Study | grid.Matrix | None = None
+    # The benchmark's former name, and the value that its results stand for on each new axis.
+    formerly: tuple[str, Mapping[str, Any]] | None = None
+    # A control measures the machine, not the commit, and so is never blamed.
+    control = False
+
+    _method: str
+    _timed_by_host: bool
+    _prepared: tuple | None = None
+
+    @abc.abstractmethod
+    def prepare(self, device: Device, *arguments: Any, **case: Any) -> Job: ...
+
+    @staticmethod
+    def exists(*arguments: Any, **case: Any) -> bool:
+        """Whether this combination, `backend` included, is part of the grid."""
+        return True
+
+    def __init_subclass__(cls) -> None:
+        axes = {"backend": list(cls.backends), **cls.axes}
+        cases = dict(enumerate(grid.combinations(axes)))
+        full = [index for index, case in cases.items() if cls.exists(**case)]
+        default = [i for i in full if any(grid.matches(cases[i], each) for each in cls.default)]
+        formerly = cls.formerly and {
+            "name": cls.formerly[0],
+            "params": {axis: repr(value) for axis, value in cls.formerly[1].items()},
+        }
+        description = {
+            "full": full,
+            "default": default,
+            "control": cls.control,
+            "timed_by_host": cls._timed_by_host,
+            "study": cls.study and cls.study.describe(),
+            "formerly": formerly,
+        }
+        # asv stores a method's attributes with the benchmark, so each class needs its own method.
+        method = functools.wraps(inherited := getattr(cls, cls._method))(
+            lambda self, *params: inherited(self, *params)
+        )
+        method.__dict__["accelkern"] = description
+        attributes = {"params": list(axes.values()), "param_names": list(axes), cls._method: method}
+        for name, value in attributes.items():
+            setattr(cls, name, value)
+
+    def setup(self, backend: str, *values: Any) -> None:
+        if self._prepared == (backend, *values):  # stock asv sets up again before each sample
+            return
+        self.load(backend, *values)
+        try:
+            self.job.check(self._call)
+        except NotImplementedError as error:
+            raise RuntimeError(f"the call failed: {error!r}") from error  # asv would skip it
+        self._prepared = backend, *values
+
+    def load(self, backend: str, *values: Any) -> None:
+        """Set up without checking the result."""
+        case = dict(zip(self.axes, values, strict=True))
+        if not self.exists(backend=backend, **case):
+            raise Skip("not part of the grid")
+        self.device = _device(backend)
+        try:
+            self.job = self.prepare(self.device, **case)
+        except NotImplementedError as error:
+            if isinstance(error, Skip):
+                raise
+            raise RuntimeError(f"the set-up failed: {error!r}") from error
+        self._call = functools.partial(self.job.function, *self.job.arguments)
+        self._prepared = None
+        self.__dict__.pop("_sampler", None)
+
+    def measure(self) -> dict[str, Any]:
+        """Samples in the benchmark's unit, as asv takes them."""
+        seconds = self._sampler.samples()
+        self._check_possible(statistics.median(seconds))
+        return {"samples": [self._figure(each) for each in seconds], "number": 1}
+
+    def turn(self) -> float:
+        """One sample, for a comparison that takes turns with another process."""
+        return self._figure(self._sampler.turn())
+
+    def measure_peers(self) -> dict[str, Any]:
+        """The median figure of this case and of each peer, taking turns."""
+        samplers, absent = {"": self._sampler}, {}
+        for name, bind in self.job.peers.items():
+            try:
+                call = bind(*self.job.arguments)
+                call()
+            except (ImportError, Skip) as error:
+                absent[name] = str(error)
+            else:
+                samplers[name] = self._sampler_for(call)
+        seconds: dict[str, list[float]] = {name: [] for name in samplers}
+        for _ in range(_PEER_ROUNDS):
+            for name, sampler in samplers.items():
+                _wait_for_spinning_threads()
+                seconds[name] += [sampler.turn(), sampler.sample(), sampler.sample()]
+        figures = {name: self._figure(statistics.median(each)) for name, each in seconds.items()}
+        return {"value": figures.pop(""), "peers": figures, "absent_peers": absent}
+
+    def details(self) -> dict[str, Any]:
+        return {
+            "memory": self.job.memory,
+            "bytes": int(self.job.nbytes),
+            "updates": self.job.updates,
+            "throttled_samples": self._sampler.dropped,
+            "always_throttled": self._sampler.always_throttled,
+        }
+
+    def kernel_resources(self) -> dict[str, dict[str, int]]:
+        return self.device.kernel_resources(self._call)
+
+    def loop(self, calls: int) -> None:
+        seconds_for_calls(self._call, calls)
+        self.device.synchronize()
+
+    @functools.cached_property
+    def _sampler(self) -> Sampler:
+        return self._sampler_for(self._call)
+
+    @abc.abstractmethod
+    def _sampler_for(self, call: Call) -> Sampler: ...
+
+    @abc.abstractmethod
+    def _figure(self, seconds: float) -> float: ...
+
+    def _check_possible(self, seconds: float) -> None:
+        peak = self.device.peak_bytes_per_second
+        if self.job.memory and peak and self.job.nbytes / seconds > peak:
+            raise WrongResult(
+                f"{self.job.nbytes / seconds / 1e9:.0f} GB/s is above the device's peak of "
+                f"{peak / 1e9:.0f} GB/s, so bytes are miscounted or work is left out"
+            )
+
+
+class Bandwidth(_Case):
+    """Reports GB/s, by the device's own clock."""
+
+    unit = "GB/s"
+    _method, _timed_by_host = "track_bandwidth", False
+
+    def track_bandwidth(self, *params: Any) -> dict[str, Any]:
+        return self.measure()
+
+    def _sampler_for(self, call: Call) -> Sampler:
+        device = self.device
+        flushed = self.job.memory and device.needs_flush(self.job.nbytes)
+        max_calls = 1 if flushed else device.max_calls_per_sample
+        return Sampler(device.clock(call, flushed), max_calls, device.is_throttled)
+
+    def _figure(self, seconds: float) -> float:
+        return self.job.nbytes / seconds / 1e9
+
+
+class Latency(_Case):
+    """Reports the host's seconds for one small call, which on a GPU is the time to launch it."""
+
+    _method, _timed_by_host = "time_call", True
+
+    def time_call(self, *params: Any) -> None:
+        self.loop(_CALLS_AT_ONCE)
+
+    @staticmethod
+    def timer() -> float:
+        """Makes stock asv's figure that of one call."""
+        return time.perf_counter() / _CALLS_AT_ONCE
+
+    def _sampler_for(self, call: Call) -> Sampler:
+        def clock(calls: int) -> float:
+            self.device.synchronize()
+            return seconds_for_calls(call, calls)
+
+        return Sampler(clock, self.device.max_calls_per_sample, lambda: False)
+
+    def _figure(self, seconds: float) -> float:
+        return seconds
+
+
+def _wait_for_spinning_threads() -> None:
+    """OpenMP and BLAS threads spin after a call, on the cores that the next library needs."""
+    for _ in range(100):
+        used = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - used < 0.001:
+            return

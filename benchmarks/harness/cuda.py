@@ -1,0 +1,146 @@
+"""The first visible GPU as a Device."""
+
+import functools
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .device import Device
+from .job import Call, Skip
+
+GATE = Path(__file__).with_name("gate.cu")
+_PATIENCE_NS = 20_000_000
+# One miss may be a stall of the host; this many in a row mean that the call synchronises.
+_GATE_MISSES = 2
+_NO_DRIVER, _NO_DEVICE = 35, 100
+# NVML's reasons: power cap, hardware slowdown, software and hardware heat, power brake.
+_THROTTLED = 0x4 | 0x8 | 0x20 | 0x40 | 0x80
+
+
+class Cuda(Device):
+    name = "cuda"
+    # The driver blocks the host once about a thousand launches wait.
+    max_calls_per_sample = 128
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.xp = cupy = _import_cupy()
+        attributes = cupy.cuda.Device().attributes
+        self.cache_bytes = attributes["L2CacheSize"]
+        transfers_per_second = 2e3 * attributes.get("MemoryClockRate", 0)
+        peak = transfers_per_second * attributes.get("GlobalMemoryBusWidth", 0) / 8
+        self.peak_bytes_per_second = None if attributes["Integrated"] else peak or None
+        self._gate = cupy.RawKernel(GATE.read_text(), "gate")
+        self._opened = np.frombuffer(cupy.cuda.alloc_pinned_memory(8), np.int64, 1)
+        self._opened[0] = 0
+        self._launched: list[Any] = []
+        if os.environ.get("ACCELKERN_RECORD_KERNELS"):
+            self._record_launches()
+
+    def to_host(self, array: Any) -> np.ndarray:
+        return self.xp.asnumpy(array)
+
+    def synchronize(self) -> None:
+        self.xp.cuda.get_current_stream().synchronize()
+
+    def copy(self, source: Any, out: Any) -> None:
+        out.data.copy_from_device_async(source.data, source.nbytes)
+
+    def clock(self, call: Call, flushed: bool) -> Callable[[int], float]:
+        misses = 0
+
+        def seconds_for(calls: int) -> float:
+            nonlocal misses
+            while misses < _GATE_MISSES:
+                seconds, held = self._time(call, calls, flushed, gated=True)
+                misses = 0 if held else misses + 1
+                if held:
+                    return seconds
+            return self._time(call, calls, flushed, gated=False)[0]
+
+        return seconds_for
+
+    def _time(self, call: Call, calls: int, flushed: bool, gated: bool) -> tuple[float, bool]:
+        """The device's time for the calls, and whether the gate held until all were queued."""
+        cuda = self.xp.cuda
+        batches = [1] * calls if flushed else [calls]
+        events = [(cuda.Event(), cuda.Event()) for _ in batches]
+        ticket = int(self._opened[0]) + 1
+        if gated:
+            self._gate((1,), (1,), (self._opened.ctypes.data, ticket, _PATIENCE_NS))
+        try:
+            for batch, (start, stop) in zip(batches, events, strict=True):
+                if flushed:
+                    self.flush_cache()
+                start.record()
+                for _ in range(batch):
+                    call()
+                stop.record()
+            held = not events[0][0].done
+        finally:
+            self._opened[0] = ticket
+        events[-1][1].synchronize()
+        return sum(cuda.get_elapsed_time(*pair) for pair in events) / 1e3, held
+
+    def is_throttled(self) -> bool:
+        return bool(self._throttle_reasons() & _THROTTLED)
+
+    @functools.cached_property
+    def _throttle_reasons(self) -> Callable[[], int]:
+        import pynvml
+
+        try:
+            pynvml.nvmlInit()
+            handle = pynvml.nvmlDeviceGetHandleByPciBusId(self.xp.cuda.Device().pci_bus_id)
+            pynvml.nvmlDeviceGetCurrentClocksEventReasons(handle)
+        except pynvml.NVMLError:  # embedded and virtual GPUs do not tell
+            return lambda: 0
+        return functools.partial(pynvml.nvmlDeviceGetCurrentClocksEventReasons, handle)
+
+    def kernel_resources(self, call: Call) -> dict[str, dict[str, int]]:
+        self._launched.clear()
+        call()
+        return {
+            kernel.name: {
+                "registers": kernel.num_regs,
+                "spilled bytes": kernel.local_size_bytes,
+                "shared bytes": kernel.shared_size_bytes + dynamic_shared,
+            }
+            for kernel, dynamic_shared in self._launched
+        }
+
+    def _record_launches(self) -> None:
+        """This slows every launch, so a process that times never does it."""
+        launched, base = self._launched, self.xp.RawKernel
+
+        def launch(kernel: Any, *arguments: Any, **options: Any) -> None:
+            launched.append((kernel, options.get("shared_mem", 0)))
+            base.__call__(kernel, *arguments, **options)
+
+        self.xp.RawKernel = type("RawKernel", (base,), {"__call__": launch})
+
+    def _allocate(self, nbytes: int) -> Any:
+        self.xp.get_default_memory_pool().free_all_blocks()
+        return self.xp.zeros(nbytes, np.uint8)
+
+    def _rewrite(self, words: Any) -> None:
+        words.data.memset_async(1, words.nbytes)
+
+
+def _import_cupy() -> Any:
+    try:
+        import cupy
+    except ModuleNotFoundError as error:
+        if error.name != "cupy":
+            raise
+        raise Skip("CuPy is not installed") from None
+    try:
+        cupy.cuda.runtime.getDeviceCount()
+    except cupy.cuda.runtime.CUDARuntimeError as error:
+        if error.status not in (_NO_DRIVER, _NO_DEVICE):
+            raise
+        raise Skip(f"no GPU: {error}") from None
+    return cupy

@@ -1,0 +1,83 @@
+"""How many calls make a sample, and how many samples make a figure."""
+
+import gc
+import itertools
+import math
+import statistics
+import time
+from collections.abc import Callable, Sequence
+
+from .job import Call
+
+SAMPLE_SECONDS = 0.001
+# Figures differ by several percent between processes, so more precision in one buys nothing.
+PRECISION = 0.01
+# Fewer give asv no confidence interval to compare with.
+MIN_SAMPLES = 8
+# Calls this long are steady enough for half as many.
+LONG_SECONDS = 0.004
+MAX_SECONDS = 0.1
+# How long to wait for samples that the GPU did not throttle.
+THROTTLED_SECONDS = 2.0
+
+
+def seconds_for_calls(call: Call, calls: int) -> float:
+    collects = gc.isenabled()
+    gc.disable()
+    try:
+        start = time.perf_counter()
+        for _ in itertools.repeat(None, calls):
+            call()
+        return time.perf_counter() - start
+    finally:
+        if collects:
+            gc.enable()
+
+
+def relative_error(samples: Sequence[float]) -> float:
+    """The median's standard error as a share of it, from a spread that outliers do not move."""
+    median = statistics.median(samples)
+    deviation = 1.4826 * statistics.median(abs(sample - median) for sample in samples)
+    return 1.2533 * deviation / math.sqrt(len(samples)) / median
+
+
+class Sampler:
+    """Samples of one call's seconds. The call must have run once already."""
+
+    def __init__(
+        self, clock: Callable[[int], float], max_calls: int, is_throttled: Callable[[], bool]
+    ) -> None:
+        self._clock, self._is_throttled = clock, is_throttled
+        self.dropped = 0
+        self.calls = 1
+        # Timing twice keeps one stall from passing a short call off as a long one.
+        while self.calls < max_calls and any(clock(self.calls) < SAMPLE_SECONDS for _ in range(2)):
+            self.calls *= 2
+        self._last = 0.0
+        self.always_throttled = False
+
+    def sample(self) -> float:
+        deadline = time.perf_counter() + THROTTLED_SECONDS
+        while True:
+            self._last = self._clock(self.calls) / self.calls
+            if self.always_throttled or not self._is_throttled():
+                return self._last
+            self.dropped += 1
+            # A card that never leaves its power limit has no other speed to report.
+            self.always_throttled = time.perf_counter() > deadline
+
+    def turn(self) -> float:
+        """A sample after other code has had the machine."""
+        if self._last < LONG_SECONDS:
+            self._clock(max(1, self.calls // 2))
+        return self.sample()
+
+    def samples(self) -> list[float]:
+        deadline = time.perf_counter() + MAX_SECONDS
+        samples = [self.sample()]
+        least = MIN_SAMPLES if samples[0] < LONG_SECONDS else MIN_SAMPLES // 2
+        while len(samples) < least or (
+            relative_error(samples) > PRECISION and time.perf_counter() < deadline
+        ):
+            samples.append(self.sample())
+        return samples

@@ -1,0 +1,137 @@
+"""The table of peers: for each kernel, the fastest honest routes that other libraries offer.
+
+An entry takes the arguments of our own call and returns a call that does the same work. Whatever
+can be done ahead, such as wrapping arrays or allocating, is done outside that call.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .harness import Device, Skip
+
+Peer = Callable[..., Callable[[], Any]]
+
+
+def of(kernel: str, device: Device) -> dict[str, Peer]:
+    return {
+        name: peer for name, (backends, peer) in PEERS[kernel].items() if device.name in backends
+    }
+
+
+def tensor(array: Any) -> Any:
+    """A PyTorch tensor over the same memory."""
+    import torch
+
+    if array.dtype.name == "bfloat16":
+        return tensor(array.view(np.int16)).view(torch.bfloat16)
+    if isinstance(array, np.ndarray):
+        return torch.from_numpy(array)
+    if not torch.cuda.is_available():
+        raise Skip("this PyTorch has no CUDA")
+    return torch.from_dlpack(array)
+
+
+def _module_of(array: Any) -> Any:
+    return np if isinstance(array, np.ndarray) else __import__("cupy")
+
+
+def _arrays(function: Callable[..., Any]) -> Peer:
+    """function(xp, *arguments), where xp is NumPy or CuPy."""
+    return lambda *arguments: functools.partial(function, _module_of(arguments[0]), *arguments)
+
+
+def _torch(function: Callable[..., Any]) -> Peer:
+    """function(torch, *arguments), with tensors for the arrays."""
+
+    def bind(*arguments: Any) -> Callable[[], Any]:
+        import torch
+
+        wrapped = [tensor(each) if hasattr(each, "strides") else each for each in arguments]
+        return functools.partial(function, torch, *wrapped)
+
+    return bind
+
+
+def _numexpr(text: str, names: str, out: str = "o") -> Peer:
+    def bind(*arguments: Any) -> Callable[[], Any]:
+        import numexpr
+
+        dtype = arguments[0].dtype
+        if dtype.itemsize == 2:
+            raise Skip("numexpr has no 16-bit floats")
+        values = {
+            name: np.asarray(each, dtype) for name, each in zip(names, arguments, strict=True)
+        }
+        return functools.partial(numexpr.evaluate, text, local_dict=values, out=values[out])
+
+    return bind
+
+
+def _elementwise_kernel(inputs: str, out: str, operation: str) -> Peer:
+    """CuPy's own fused kernel, with its arguments put in the order that it wants."""
+
+    def bind(*arguments: Any) -> Callable[[], Any]:
+        import cupy
+
+        dtype = arguments[0].dtype
+        typed = [each if hasattr(each, "strides") else dtype.type(each) for each in arguments]
+        if out != "o":
+            typed.append(typed.pop(0))
+        declared = ", ".join(f"T {name}" for name in inputs)
+        return functools.partial(cupy.ElementwiseKernel(declared, f"T {out}", operation), *typed)
+
+    return bind
+
+
+def _memcpy(source: Any, out: Any) -> Callable[[], Any]:
+    return functools.partial(out.data.copy_from_device_async, source.data, source.nbytes)
+
+
+def _triad_in_two_passes(xp: Any, b: Any, c: Any, s: float, out: Any) -> Any:
+    return xp.add(b, xp.multiply(c, s, out=out), out=out)
+
+
+CPU, CUDA, BOTH = ("cpu",), ("cuda",), ("cpu", "cuda")
+
+
+def _numpy_and_cupy(function: Callable[..., Any], suffix: str = "") -> dict[str, tuple[Any, Peer]]:
+    return {f"NumPy{suffix}": (CPU, _arrays(function)), f"CuPy{suffix}": (CUDA, _arrays(function))}
+
+
+PEERS: dict[str, dict[str, tuple[tuple[str, ...], Peer]]] = {
+    "copy": {
+        **_numpy_and_cupy(lambda xp, a, out: xp.copyto(out, a)),
+        "cudaMemcpy": (CUDA, _memcpy),
+        "PyTorch": (BOTH, _torch(lambda torch, a, out: out.copy_(a))),
+    },
+    "scale": {
+        **_numpy_and_cupy(lambda xp, a, s, out: xp.multiply(a, s, out=out)),
+        "numexpr": (CPU, _numexpr("s * a", "aso")),
+        "PyTorch": (BOTH, _torch(lambda torch, a, s, out: torch.mul(a, s, out=out))),
+    },
+    "add": {
+        **_numpy_and_cupy(lambda xp, a, b, out: xp.add(a, b, out=out)),
+        "numexpr": (CPU, _numexpr("a + b", "abo")),
+        "PyTorch": (BOTH, _torch(lambda torch, a, b, out: torch.add(a, b, out=out))),
+    },
+    "triad": {
+        **_numpy_and_cupy(_triad_in_two_passes),
+        **_numpy_and_cupy(lambda xp, b, c, s, out: b + s * c, " expression"),
+        "numexpr": (CPU, _numexpr("b + s * c", "bcso")),
+        "ElementwiseKernel": (CUDA, _elementwise_kernel("bcs", "o", "o = b + s * c")),
+        "PyTorch": (BOTH, _torch(lambda torch, b, c, s, out: torch.add(b, c, alpha=s, out=out))),
+    },
+    "nstream": {
+        **_numpy_and_cupy(lambda xp, a, b, c, s: xp.add(a, b + s * c, out=a)),
+        "numexpr": (CPU, _numexpr("a + (b + s * c)", "abcs", out="a")),
+        "ElementwiseKernel": (CUDA, _elementwise_kernel("bcs", "a", "a = a + (b + s * c)")),
+        "PyTorch": (BOTH, _torch(lambda torch, a, b, c, s: a.add_(b).add_(c, alpha=s))),
+    },
+    "dot": {
+        **_numpy_and_cupy(lambda xp, a, b: xp.dot(a, b)),
+        "PyTorch": (BOTH, _torch(lambda torch, a, b: torch.dot(a, b))),
+    },
+}
