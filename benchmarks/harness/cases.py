@@ -116,7 +116,9 @@ class _Case(abc.ABC):
 
     def turn(self) -> float:
         """One sample, for a comparison that takes turns with another process."""
-        return self._figure(self._sampler.turn())
+        seconds = self._sampler.turn()
+        self._check_possible(seconds)
+        return self._figure(seconds)
 
     def measure_peers(self) -> dict[str, Any]:
         """The median figure of this case and of each peer, taking turns."""

@@ -1,5 +1,6 @@
 """The CPU as a Device."""
 
+import ctypes
 import functools
 import os
 from collections.abc import Callable
@@ -39,7 +40,11 @@ class Cpu(Device):
         pass
 
     def copy(self, source: np.ndarray, out: np.ndarray) -> None:
-        self._on_all_cores(np.copyto, out, source)
+        _, copy_lines = _streaming_copy()
+        self._on_all_cores(
+            lambda to, lines: copy_lines(to.ctypes.data, lines.ctypes.data, len(lines)),
+            *(array.view(np.uint8).reshape(-1, 64) for array in (out, source)),
+        )
 
     def clock(self, call: Call, flushed: bool) -> Callable[[int], float]:
         def after_flushes(calls: int) -> float:
@@ -72,6 +77,23 @@ class Cpu(Device):
     def _on_all_cores(self, function: Callable[..., Any], *arrays: np.ndarray) -> None:
         parts = [np.array_split(array, len(self._cores)) for array in arrays]
         list(self._threads.map(function, *parts))
+
+
+@functools.cache
+def _streaming_copy() -> tuple[Any, Callable[[int, int, int], None]]:
+    """The engine, which must outlive its function, and the function."""
+    import llvmlite.binding as llvm
+
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    target = llvm.Target.from_triple(llvm.get_process_triple())
+    features = llvm.get_host_cpu_features().flatten()
+    machine = target.create_target_machine(llvm.get_host_cpu_name(), features, jit=True)
+    module = llvm.parse_assembly(Path(__file__).with_name("streaming_copy.ll").read_text())
+    engine = llvm.create_mcjit_compiler(module, machine)
+    engine.finalize_object()
+    kind = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int64)
+    return engine, kind(engine.get_function_address("streaming_copy"))
 
 
 def _last_level_bytes(cores: list[int]) -> int:

@@ -91,7 +91,7 @@ class Device(abc.ABC):
 
     @abc.abstractmethod
     def copy(self, source: Any, out: Any) -> None:
-        """The back end's own fastest copy, for the roofline."""
+        """The fastest copy of an `input` to an `output` of whole cache lines, for the roofline."""
 
     @abc.abstractmethod
     def clock(self, call: Call, flushed: bool) -> Callable[[int], float]:
