@@ -1,0 +1,115 @@
+"""The cases of a suite, and which of them a command runs."""
+
+import dataclasses
+import itertools
+import os
+import re
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from asv.util import UserError
+
+from . import direction, gpu
+
+DEFAULT_TIMEOUT = 60.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    name: str
+    index: int = dataclasses.field(compare=False)
+    params: dict[str, str] = dataclasses.field(compare=False)  # reprs, by axis
+    benchmark: dict[str, Any] = dataclasses.field(compare=False, repr=False)  # as asv lists it
+
+    @property
+    def harness(self) -> dict[str, Any]:
+        """What a harness class says of itself; empty for any other benchmark."""
+        return self.benchmark.get("accelkern", {})
+
+    @property
+    def is_warm(self) -> bool:
+        """Whether it may share a process with other cases."""
+        return bool(self.harness) and not self.benchmark.get("setup_cache_key")
+
+    @property
+    def is_control(self) -> bool:
+        return bool(self.harness.get("control"))
+
+    @property
+    def backend(self) -> str | None:
+        return self.params["backend"].strip("'") if self.harness else None
+
+    @property
+    def is_timed_by_gpu(self) -> bool:
+        return self.backend == "cuda" and not self.harness["timed_by_host"]
+
+    @property
+    def unit(self) -> str:
+        return self.benchmark["unit"]
+
+    @property
+    def higher_is_better(self) -> bool:
+        return direction.higher_is_better(self.benchmark)
+
+    @property
+    def pattern(self) -> str:
+        """A regular expression for this case alone that reads well inside a shell's quotes."""
+        return (
+            "^"
+            + re.sub(r"[^\w ,\\()]", ".", re.sub(r"([()])", r"\\\1", self.name.replace("\\", ".")))
+            + "$"
+        )
+
+    @property
+    def label(self) -> str:
+        """The name without the punctuation, for people."""
+        title = self.benchmark["name"]
+        if self.harness:
+            title = title.rpartition(".")[0]
+        return " ".join([title, *(value.strip("'") for value in self.params.values())])
+
+
+def of(benchmark: dict[str, Any]) -> list[Case]:
+    """Every combination, named and numbered as asv does."""
+    cases = []
+    for index, values in enumerate(itertools.product(*benchmark["params"])):
+        name = benchmark["name"] + (f"({', '.join(values)})" if values else "")
+        params = dict(zip(benchmark["param_names"], values, strict=True))
+        cases.append(Case(name, index, params, benchmark))
+    return cases
+
+
+def wants_full_grid() -> bool:
+    suite = os.environ.get("ACCELKERN_SUITE") or "default"
+    if suite not in ("default", "full"):
+        raise UserError(f"ACCELKERN_SUITE is {suite!r}, but must be default or full.")
+    return suite == "full"
+
+
+def select(
+    benchmarks: Iterable[dict[str, Any]], patterns: Sequence[str], full: bool, flags: int = 0
+) -> list[Case]:
+    """The cases that match and can run here, with the controls of their back ends.
+
+    A pattern picks from the default grid, or from the full one if it matches nothing there.
+    """
+    backends = [None, *gpu.backends()]
+    runnable, default = [], []
+    for benchmark in sorted(benchmarks, key=lambda benchmark: benchmark["name"]):
+        every = of(benchmark)
+        grids = benchmark.get("accelkern") or dict.fromkeys(("full", "default"), range(len(every)))
+        runnable += [every[i] for i in grids["full"] if every[i].backend in backends]
+        default += [every[i] for i in grids["default"] if every[i].backend in backends]
+
+    chosen: set[Case] = set()
+    for pattern in patterns or [""]:
+        try:
+            search = re.compile(pattern, flags).search
+        except re.error as error:
+            raise UserError(f"{pattern!r} is not a regular expression: {error}.") from None
+        in_default = [] if full else [case for case in default if search(case.name)]
+        chosen.update(in_default or [case for case in runnable if search(case.name)])
+    used = {case.backend for case in chosen}
+    return [
+        case for case in runnable if case in chosen or (case.is_control and case.backend in used)
+    ]

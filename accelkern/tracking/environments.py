@@ -1,0 +1,89 @@
+"""Makes asv's environments fit for benchmarks: CuPy where there is a GPU, and offline hosts."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from asv import util
+from asv.console import log
+
+from . import gpu
+
+_TRY_CUPY = "import cupy; assert int(cupy.arange(4).sum()) == 6"
+# Lets every process of an environment import the commit that ACCELKERN_CODE names.
+_CODE_HOOK = "import os, sys; sys.path[:0] = filter(None, [os.environ.get('ACCELKERN_CODE')])\n"
+
+
+def uses_host_packages() -> bool:
+    return os.environ.get("ACCELKERN_HOST_PACKAGES", "") not in ("", "0")
+
+
+def share_host_packages(env: Any) -> None:
+    """In place of downloading requirements, see those of the Python that runs asv."""
+    folders = [entry for entry in sys.path if any(Path(entry).glob("*.dist-info"))]
+    (_site_packages(env) / "accelkern-host.pth").write_text("\n".join(folders) + "\n", "utf-8")
+
+
+def add_code_hook(env: Any, marker: Path) -> None:
+    if not marker.exists():
+        (_site_packages(env) / "accelkern-code.pth").write_text(_CODE_HOOK)
+        marker.touch()
+
+
+def add_cupy(env: Any, suite: Path, marker: Path) -> None:
+    """Install and try CuPy, once for each driver. It is no part of the environment's name."""
+    card = gpu.in_use()
+    if card is None or not _may_use_gpu(suite):
+        return
+    driver = gpu.driver_version(card)
+    if marker.exists() and marker.read_text() == driver:
+        return
+    python = env.find_executable("python")
+    variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    if not uses_host_packages() and "No module named 'cupy'" in _cupy_error(python, variables):
+        package = f"cupy-cuda{min(card.cuda_version // 1000, 13)}x[ctk]"
+        log.info(f"Installing {package} for the {card.name}")
+        try:
+            env.run_executable("python", ["-m", "pip", "install", package])
+        except util.ProcessError:
+            raise util.UserError(
+                f"pip cannot install {package}, as shown above. {gpu.CPU_ALONE}"
+            ) from None
+    require_cupy(python, variables)
+    marker.write_text(driver)
+
+
+def require_cupy(python: str, variables: Mapping[str, str]) -> None:
+    if (card := gpu.in_use()) and (cause := _cupy_error(python, variables)):
+        extra = f"cuda{min(card.cuda_version // 1000, 13)}"
+        raise util.UserError(
+            f"There is a GPU ({card.name}), but CuPy cannot use it:\n{cause}\n"
+            f"accelkern's extra `{extra}` brings the CuPy for this driver. {gpu.CPU_ALONE}"
+        )
+
+
+def _cupy_error(python: str, variables: Mapping[str, str]) -> str:
+    done = subprocess.run(
+        [python, "-c", _TRY_CUPY], env=variables, capture_output=True, text=True, check=False
+    )
+    if done.returncode == 0:
+        return ""
+    lines = [
+        line
+        for line in done.stderr.splitlines()
+        if line and not line.startswith((" ", "Traceback"))
+    ]
+    return "\n".join(lines[-5:]) or f"Python exited with status {done.returncode}"
+
+
+def _may_use_gpu(suite: Path) -> bool:
+    """CuPy is a large download, which a suite for the CPU alone should be spared."""
+    sources = (file.read_bytes() for file in suite.rglob("*.py"))
+    return any(b"cupy" in source or b"accelkern.benchmarks" in source for source in sources)
+
+
+def _site_packages(env: Any) -> Path:
+    return Path(env.run(["-c", "import sysconfig; print(sysconfig.get_path('purelib'))"]).strip())

@@ -1,0 +1,73 @@
+"""What a comparison's outcomes mean for the change as a whole."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+
+from .accepted import Entry
+from .experiment import ADDED, FAILED, MENDED, MISSING, SKIPPED, Outcome
+from .inference import FASTER, SLOWER, TOO_NOISY, UNCHANGED
+
+_WORST_FIRST = [FAILED, MISSING, SLOWER, TOO_NOISY, FASTER, MENDED, ADDED, UNCHANGED, SKIPPED]
+
+
+@dataclasses.dataclass
+class Verdict:
+    base: str
+    head: str | None  # None for the working tree
+    titles: tuple[str, str]
+    machine: str
+    outcomes: list[Outcome]
+    # The command that repeats the comparison, before its pattern.
+    command: list[str]
+    notes: list[str] = dataclasses.field(default_factory=list)
+    # Names of benchmarks, by what became of them since base.
+    suite_changes: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.outcomes.sort(
+            key=lambda o: (_WORST_FIRST.index(o.verdict), -(o.ratio or 0), o.case.name)
+        )
+
+    def accept(self, entries: Sequence[Entry]) -> None:
+        for outcome in self.outcomes:
+            if outcome.verdict in (SLOWER, MISSING):
+                reasons = [entry.reason for entry in entries if entry.covers(outcome.case.name)]
+                outcome.accepted = reasons[0] if reasons else None
+
+    @property
+    def counts(self) -> Counter[str]:
+        return Counter(outcome.verdict for outcome in self.outcomes)
+
+    @property
+    def slowdowns(self) -> list[Outcome]:
+        return [o for o in self.outcomes if o.verdict == SLOWER and o.accepted is None]
+
+    @property
+    def conclusion(self) -> tuple[int, str]:
+        """The exit code, and the reason for it."""
+        counts = self.counts
+        missing = sum(o.verdict == MISSING and o.accepted is None for o in self.outcomes)
+        compared = sum(counts[verdict] for verdict in (SLOWER, FASTER, UNCHANGED, TOO_NOISY))
+        if counts[FAILED]:
+            return 2, f"No verdict: head fails in {_cases(counts[FAILED])}."
+        if missing:
+            return 2, f"No verdict: head lacks {_cases(missing)} that ran on base."
+        if self.slowdowns:
+            return 1, f"Performance decreased in {_cases(len(self.slowdowns))}."
+        if counts[SKIPPED] == len(self.outcomes):
+            return 2, "No verdict: nothing was measured."
+        if 2 * counts[TOO_NOISY] > compared:
+            return (
+                2,
+                f"No verdict: {counts[TOO_NOISY]} of {_cases(compared)} were too noisy to tell.",
+            )
+        if accepted := counts[SLOWER] + counts[MISSING]:
+            return 0, f"Passed, with the change accepted in {_cases(accepted)}."
+        if counts[FASTER]:
+            return 0, f"Performance increased in {_cases(counts[FASTER])}."
+        return 0, "No slowdown." if compared else "Head works; base has nothing to compare it with."
+
+
+def _cases(count: int) -> str:
+    return f"{count} case{'s' * (count != 1)}"

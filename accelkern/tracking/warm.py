@@ -1,0 +1,86 @@
+"""`asv run` on a warm worker: one process for all the harness cases of a commit."""
+
+import json
+import math
+from pathlib import Path
+from typing import Any
+
+from asv import util
+from asv.console import log
+from asv.results import Results
+from asv_runner.statistics import get_err
+
+from . import machine, report, store
+from .cases import Case
+from .worker import Failed, Skipped, Target, Worker
+
+
+class Spawner:
+    """asv's spawner interface. Cases that did not opt in go to asv's own spawner."""
+
+    def __init__(self, target: Target, cases: list[Case], stock: Any, quick: bool) -> None:
+        self._worker, self._stock, self._quick = Worker(target), stock, quick
+        self._cases = {f"{c.benchmark['name']}-{c.index}": c for c in cases if c.is_warm}
+        self.reasons: dict[str, str] = {}
+        self.versions: dict[str, str] = {}
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stock, name)
+
+    def run(
+        self, name: str, profile_path: str, result_file_name: str, **others: Any
+    ) -> tuple[str, int]:
+        case = self._cases.get(name)
+        if case is None or profile_path != "None":
+            self._worker.end()  # it holds memory, and perhaps the GPU
+            return self._stock.run(
+                name=name, profile_path=profile_path, result_file_name=result_file_name, **others
+            )
+        result: Any = math.nan
+        try:
+            self._worker.open(case)
+            samples = [self._worker.ask("turn")] if self._quick else self._worker.ask("measure")
+            result = {"samples": samples, "number": 1}
+            for remark in throttling(self._worker.ask("details")):
+                log.warning(f"{case.name}: {remark}")
+            self._worker.ask("close")
+        except Skipped as reason:
+            self.reasons[case.name] = str(reason)
+        except Failed as reason:
+            self.reasons[case.name] = str(reason)
+            return f"{self._worker.output()}\n{reason}", 1
+        Path(result_file_name).write_text(json.dumps(result))
+        return self._worker.output(), 0
+
+    def preimport(self) -> tuple[bool, str]:
+        self.versions = machine.versions(self._worker)
+        return self._stock.preimport()
+
+    def close(self) -> None:
+        with self._worker:
+            self._stock.close()
+
+
+def throttling(details: dict[str, Any]) -> list[str]:
+    if details.get("always_throttled"):
+        return ["the GPU throttled all the time, so this is its throttled speed"]
+    dropped = details.get("throttled_samples")
+    return [f"{dropped} samples dropped while the GPU throttled"] if dropped else []
+
+
+def summary(results: Results, cases: list[Case], reasons: dict[str, str]) -> tuple[str, str]:
+    """A benchmark's state and a line for each case that ran; asv would list the whole grid."""
+    benchmark = cases[0].benchmark
+    figures = store.stored_figures(results, benchmark)
+    statistics = results.get_result_stats(benchmark["name"], benchmark["params"])
+    lines = []
+    for case in cases:
+        value, spread = figures[case.index], statistics[case.index]
+        if util.is_na(value):
+            text = f"{'failed' if value is None else 'skipped'}: {reasons.get(case.name, '')}"
+        else:
+            noise = f" ±{get_err(value, spread) / value:.1%}" if spread else ""
+            text = report.figure(value, case.unit) + noise
+        lines.append(f"{case.label.partition(' ')[2]:<44} {text}")
+    failures = sum(figures[case.index] is None for case in cases)
+    return f"{failures}/{len(cases)} failed" if failures else "ok", "\n".join(lines)
