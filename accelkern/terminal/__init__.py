@@ -1,0 +1,1 @@
+"""What the `accelkern` commands do and print."""

@@ -1,0 +1,52 @@
+"""Finds the suite that a command runs, on the Python that runs the command."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any
+
+from asv.config import Config
+from asv.util import UserError
+
+from ..tracking import cases, environments, gpu, worker
+from ..tracking.cases import Case
+from ..tracking.worker import Failed, Target
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+def configuration() -> tuple[Path, Any] | None:
+    """The nearest asv.conf.json: its folder and its settings."""
+    for folder in Path.cwd(), *Path.cwd().parents:
+        for file in sorted(folder.glob("asv.conf.json*")):
+            if file.suffix in (".json", ".jsonc"):
+                return folder, Config.load(str(file))
+    return None
+
+
+def installed_target() -> Target:
+    if found := configuration():
+        folder, conf = found
+        suite, timeout = folder / conf.benchmark_dir, conf.default_benchmark_timeout
+    else:
+        # A wheel holds the suite inside the package; an editable install has it next door.
+        inside = _PACKAGE / "benchmarks"
+        suite = inside if inside.exists() else _PACKAGE.with_name("benchmarks")
+        timeout = cases.DEFAULT_TIMEOUT
+    return Target(sys.executable, suite, dict(os.environ), default_timeout=timeout)
+
+
+def matching_cases(target: Target, pattern: str, full: bool) -> list[Case]:
+    try:
+        benchmarks = worker.discover(target)
+    except Failed as error:
+        raise UserError(f"Cannot import the benchmarks in {target.suite}: {error}") from None
+    chosen = cases.select(benchmarks, [pattern], full or cases.wants_full_grid(), re.IGNORECASE)
+    if not chosen:
+        names = ", ".join(sorted({each["name"].partition(".")[0] for each in benchmarks}))
+        backends = " or ".join(gpu.backends())
+        raise UserError(f"No case for {backends} matches {pattern!r}. The suite has: {names}.")
+    if any(case.backend == "cuda" for case in chosen):
+        environments.require_cupy(target.python, target.environment)
+    return chosen
