@@ -103,6 +103,8 @@ def check_writable(name: str, array: Array) -> None:
 
 def scalar(name: str, value: Any, dtype: np.dtype) -> np.generic:
     """`value` in the arrays' dtype: floats round to it, integers must fit."""
+    if type(value) is float and dtype.kind not in "iu":
+        return dtype.type(value)
     if type(value) not in (float, int) and not is_scalar(value):
         kind = place(value) if is_array(value) else type(value).__name__
         raise TypeError(f"{name} must be a real number on the host, not {kind}")

@@ -4,6 +4,7 @@ import importlib
 import inspect
 import math
 from collections.abc import Callable, Collection, Sequence
+from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -64,8 +65,11 @@ class Kernel:
             compiled = None
         if compiled is None:
             compiled = self._compile(arrays, out, out_name)
-        if scalars or self._constants:
-            scalars = self._typed(scalars, first.dtype, compiled.constants)
+        if len(scalars) == 1:  # the usual case, without the cost of a loop
+            scalars = (arguments.scalar(self._scalar_names[0], scalars[0], first.dtype),)
+        elif scalars:
+            scalars = tuple(map(arguments.scalar, self._scalar_names, scalars, repeat(first.dtype)))
+        scalars += compiled.constants
         if out is None and not self.sums:
             out = compiled.empty_like(first)
         result = compiled.run_plain(arrays, scalars, out)
@@ -76,12 +80,6 @@ class Kernel:
         if out is not None:
             arrays = tuple(self._kept_from(out, array) for array in arrays)
         return compiled.run(arrays, scalars, out)
-
-    def _typed(self, scalars: tuple, dtype: np.dtype, constants: tuple) -> tuple:
-        if len(scalars) == 1:  # the usual case, without the cost of a loop
-            return (arguments.scalar(self._scalar_names[0], scalars[0], dtype), *constants)
-        named = zip(self._scalar_names, scalars, strict=True)
-        return (*[arguments.scalar(name, value, dtype) for name, value in named], *constants)
 
     def _check(self, arrays: tuple[Array, ...], out: Array, out_name: str) -> None:
         named = dict(zip(self._array_names, arrays, strict=True))
