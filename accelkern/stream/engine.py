@@ -65,11 +65,14 @@ class Kernel:
             compiled = None
         if compiled is None:
             compiled = self._compile(arrays, out, out_name)
-        if len(scalars) == 1:  # the usual case, without the cost of a loop
-            scalars = (arguments.scalar(self._scalar_names[0], scalars[0], first.dtype),)
-        elif scalars:
-            scalars = tuple(map(arguments.scalar, self._scalar_names, scalars, repeat(first.dtype)))
-        scalars += compiled.constants
+        if scalars:
+            names, dtype = self._scalar_names, first.dtype
+            if len(scalars) == 1:  # the usual case, without the cost of a loop
+                scalars = (arguments.scalar(names[0], scalars[0], dtype),)
+            else:
+                scalars = tuple(map(arguments.scalar, names, scalars, repeat(dtype)))
+        if self._constants:
+            scalars += compiled.constants
         if out is None and not self.sums:
             out = compiled.empty_like(first)
         result = compiled.run_plain(arrays, scalars, out)
