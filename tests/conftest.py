@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.projects import toy_project
+
 settings.register_profile(
     "quick",
     max_examples=25,
@@ -48,3 +50,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "cupy" in item.fixturenames:
             item.add_marker(pytest.mark.gpu)
+
+
+@pytest.fixture
+def toy(tmp_path):
+    return toy_project(tmp_path / "toy project é")
