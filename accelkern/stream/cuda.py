@@ -2,6 +2,8 @@
 
 import functools
 import itertools
+import math
+import operator
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,9 +15,9 @@ from ..runtime.layout import Layout
 from .engine import Loop
 
 _KERNELS = Path(__file__).with_name("kernels.cu")
-_VECTOR_BYTES = 16
-# A sum's grid fills the device once, and each block loops.
-_THREADS_PER_PROCESSOR = 2048
+_WIDEST = 16
+# A sum's blocks loop. With this many threads a processor, the last blocks to finish cost under 1%.
+_SUMMING_THREADS = 16384
 # Up to this many steps, one block is faster than a grid and a second launch to add it up.
 _STEPS_OF_ONE_BLOCK = 4
 
@@ -23,17 +25,23 @@ _STEPS_OF_ONE_BLOCK = 4
 class Variant(NamedTuple):
     block: int
     unroll: int
+    vector_bytes: int
     rank: int = 0
     counter: str = "uint32"
     aligned: bool = True
 
 
-def contiguous_variant(loop: Loop) -> Variant:
-    return Variant(512, 4) if loop.sums else Variant(256, 1)
+def contiguous_variant(loop: Loop, vector_bytes: int = _WIDEST) -> Variant:
+    """16 bytes of each array in flight for each thread saturate an H100; sums gain from 32."""
+    unroll = min(_WIDEST // vector_bytes, 8)
+    return (
+        Variant(512, 2 * unroll, vector_bytes) if loop.sums else Variant(256, unroll, vector_bytes)
+    )
 
 
-def strided_variant(rank: int, count: int, aligned: bool) -> Variant:
-    return Variant(256, 4, rank, "uint32" if count < 2**32 else "uint64", aligned)
+def strided_variant(loop: Loop, rank: int, count: int, aligned: bool) -> Variant:
+    counter = "uint32" if count < 2**32 else "uint64"
+    return Variant(256, 4, loop.dtype.itemsize, rank, counter, aligned)
 
 
 def source(loop: Loop, variant: Variant, adds_totals: bool = False) -> cuda.Source:
@@ -60,6 +68,7 @@ def source(loop: Loop, variant: Variant, adds_totals: bool = False) -> cuda.Sour
         SUMS=int(loop.sums),
         BLOCK=variant.block,
         UNROLL=variant.unroll,
+        VECTOR_BYTES=variant.vector_bytes,
         RANK=variant.rank,
         INDEX=variant.counter,
         ALIGNED=int(variant.aligned),
@@ -78,14 +87,9 @@ class Compiled:
 
         self._cupy, self._loop, self.constants = cupy, loop, constants
         self._current_device = cupy.cuda.runtime.getDevice
-        self._variant = contiguous_variant(loop)
         self._word = loop.dtype.itemsize
-        self._per_block = self._variant.block * self._variant.unroll * _VECTOR_BYTES // self._word
         self._is_bfloat16 = loop.dtype.name == "bfloat16"
-
-    @functools.cached_property
-    def _contiguous(self) -> Any:
-        return _kernel(self._loop, self._variant)
+        self._contiguous = functools.cache(self._contiguous_launch)
 
     def empty_like(self, array: Any) -> Any:
         if array._c_contiguous and array.data.device_id == self._current_device():
@@ -94,29 +98,33 @@ class Compiled:
             return self._cupy.empty_like(array)
 
     def run_plain(self, arrays: tuple, scalars: tuple, out: Any) -> Any:
+        operands = arrays if out is None else (out, *arrays)
         first = arrays[0]
         kind, shape, dtype, nbytes = type(first), first.shape, first.dtype, first.nbytes
-        device, written = self._current_device(), None
-        for array in arrays if out is None else (out, *arrays):
+        device, start, differing_bits = self._current_device(), None, 0
+        for array in operands:
             if type(array) is not kind or array.dtype != dtype or array.shape != shape:
                 return None
             memory = array.data
+            if not array._c_contiguous or memory.device_id != device:
+                return None
             address = memory.ptr
-            if not array._c_contiguous or memory.device_id != device or address % self._word:
+            if start is None:
+                start = address
+            elif address != start and -nbytes < address - start < nbytes and out is not None:
                 return None
-            if written is None:
-                written = address
-            elif out is not None and 0 < abs(address - written) < nbytes:
-                return None
-        if nbytes == 0:
+            differing_bits |= address ^ start
+        if nbytes == 0 or (start | differing_bits) % self._word:
             return None
         if self._is_bfloat16:
             scalars = tuple(map(cuda.by_value, scalars))
         count = nbytes // self._word
-        blocks = -(-count // self._per_block)
-        return self._launch(
-            self._contiguous, self._variant, blocks, out, (*arrays, *scalars, count)
-        )
+        kernel, block, per_block = self._contiguous(differing_bits % _WIDEST)
+        blocks = -(-count // per_block)
+        if out is None:
+            return self._sum(kernel, block, blocks, (*arrays, *scalars, count))
+        kernel((blocks,), block, (*operands, *scalars, count))
+        return out
 
     def run(self, arrays: tuple, scalars: tuple, out: Any) -> Any:
         loop, first = self._loop, arrays[0]
@@ -131,28 +139,37 @@ class Compiled:
             aligned = not any(value % self._word for value in (*addresses, *strides))
             values = (*arrays, *map(cuda.by_value, scalars), count)
             if dense and aligned:
-                blocks = -(-count // self._per_block)
-                return self._launch(self._contiguous, self._variant, blocks, out, values)
-            variant = strided_variant(len(layout.axes), count, aligned)
-            blocks = -(-count // (variant.block * variant.unroll))
-            return self._launch(_kernel(loop, variant), variant, blocks, out, (*values, table))
-
-    def _launch(self, kernel: Any, variant: Variant, blocks: int, out: Any, values: tuple) -> Any:
-        block = (variant.block,)
-        if out is not None:
+                differing_bits = functools.reduce(
+                    operator.or_, [a ^ addresses[0] for a in addresses]
+                )
+                kernel, block, per_block = self._contiguous(differing_bits % _WIDEST)
+            else:
+                variant = strided_variant(loop, len(layout.axes), count, aligned)
+                kernel, block = _kernel(loop, variant), (variant.block,)
+                per_block, values = variant.block * variant.unroll, (*values, table)
+            blocks = -(-count // per_block)
+            if loop.sums:
+                return self._sum(kernel, block, blocks, values)
             kernel((blocks,), block, (out, *values))
             return out
+
+    def _contiguous_launch(self, differing_bits: int) -> tuple[Any, tuple[int], int]:
+        """The kernel, block and elements a block for addresses that differ in these bits."""
+        variant = contiguous_variant(self._loop, math.gcd(differing_bits, _WIDEST))
+        per_block = variant.block * variant.unroll * variant.vector_bytes // self._word
+        return _kernel(self._loop, variant), (variant.block,), per_block
+
+    def _sum(self, kernel: Any, block: tuple[int], blocks: int, values: tuple) -> Any:
         result = self._cupy.ndarray((), self._loop.dtype)
         if blocks <= _STEPS_OF_ONE_BLOCK:
             kernel((1,), block, (result, *values))
             return result
         processors = cuda.device_attribute(self._current_device(), "MultiProcessorCount")
-        blocks = min(blocks, processors * _THREADS_PER_PROCESSOR // variant.block)
+        blocks = min(blocks, processors * _SUMMING_THREADS // block[0])
         totals = self._cupy.ndarray((blocks,), np.float64)
         kernel((blocks,), block, (totals, *values))
-        _kernel(self._loop, self._variant, True)(
-            (1,), (self._variant.block,), (result, totals, blocks)
-        )
+        adding = contiguous_variant(self._loop)
+        _kernel(self._loop, adding, True)((1,), (adding.block,), (result, totals, blocks))
         return result
 
 

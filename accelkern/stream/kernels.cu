@@ -4,6 +4,8 @@
 //   STATEMENTS          code that returns the value for the elements x[0]...
 //   SUMS                whether the values are added up instead of stored
 //   BLOCK, UNROLL       threads in a block, and loads of each array that a thread keeps in flight
+//   VECTOR_BYTES        for contiguous data: the width of an access; all arrays are equally far
+//                       from a multiple of it
 //   RANK                0 for contiguous data, else the number of strided axes
 //   INDEX, ALIGNED      for strided data: a type that can count the elements, and whether all
 //                       addresses are multiples of sizeof(T)
@@ -16,24 +18,15 @@ __device__ inline int64 grid_step() { return int64(gridDim.x) * BLOCK * UNROLL; 
 
 extern "C" __global__ void __launch_bounds__(BLOCK) NAME(T* out, const Total* totals, int64 count) {
     Sink sink;
+#pragma unroll 8
     for (int block = threadIdx.x; block < count; block += BLOCK) sink.mine += totals[block];
     sink.finish(out);
 }
 
 #elif RANK == 0
 
-__device__ inline bool is_aligned(const T* address) { return uint64(address) % sizeof(Vector) == 0; }
-
-__device__ inline Vector load(const T* from, bool aligned) {
-    if (aligned) return *reinterpret_cast<const Vector*>(from);
-    Vector vector;  // the L1 cache joins these narrow loads
-#pragma unroll
-    for (int lane = 0; lane < LANES; ++lane) vector.lane[lane] = from[lane];
-    return vector;
-}
-
 // STEPS vectors, BLOCK apart, from element `first` on. All loads go out before the first store.
-template <int STEPS, bool ALL_ALIGNED, class Evaluate>
+template <int STEPS, class Evaluate>
 __device__ void run(const T* (&inputs)[INPUTS], T* out, int64 first, Evaluate evaluate, Sink& sink) {
     Vector loaded[STEPS][INPUTS];
 #pragma unroll
@@ -41,7 +34,7 @@ __device__ void run(const T* (&inputs)[INPUTS], T* out, int64 first, Evaluate ev
 #pragma unroll
         for (int i = 0; i < INPUTS; ++i) {
             const T* from = inputs[i] + first + step * BLOCK * LANES;
-            loaded[step][i] = load(from, ALL_ALIGNED || is_aligned(from));
+            loaded[step][i] = *reinterpret_cast<const Vector*>(from);
         }
     }
 #pragma unroll
@@ -63,20 +56,17 @@ extern "C" __global__ void __launch_bounds__(BLOCK) NAME(T* out, PARAMETERS, int
     const auto evaluate = [&](const Term* x) { STATEMENTS };
     Sink sink;
 
-    const uint64 gap = -uint64(SUMS ? inputs[0] : out) % sizeof(Vector);
+    const uint64 gap = -uint64(inputs[0]) % sizeof(Vector);
     const int64 head = min(count, int64(gap / sizeof(T)));
     const int64 vectors = uint64(count - head) / LANES;
-    bool all_aligned = true;
-#pragma unroll
-    for (int i = 0; i < INPUTS; ++i) all_aligned &= is_aligned(inputs[i] + head);
 
     for (int64 first = first_of_thread(); first < vectors; first += grid_step()) {
-        if (all_aligned && first + (UNROLL - 1) * BLOCK < vectors) {
-            run<UNROLL, true>(inputs, out, head + first * LANES, evaluate, sink);
+        if (first + (UNROLL - 1) * BLOCK < vectors) {
+            run<UNROLL>(inputs, out, head + first * LANES, evaluate, sink);
         } else {
 #pragma unroll 1
             for (int64 at = first; at < min(vectors, first + UNROLL * BLOCK); at += BLOCK) {
-                run<1, false>(inputs, out, head + at * LANES, evaluate, sink);
+                run<1>(inputs, out, head + at * LANES, evaluate, sink);
             }
         }
         if (!SUMS) break;  // the grid covers the array

@@ -2,8 +2,8 @@
 #include "../runtime/numbers.cuh"
 
 using T = DTYPE;
-constexpr int LANES = 16 / sizeof(T);
-struct alignas(16) Vector { T lane[LANES]; };
+constexpr int LANES = VECTOR_BYTES / sizeof(T);
+struct alignas(VECTOR_BYTES) Vector { T lane[LANES]; };
 
 #if !SUMS
 
