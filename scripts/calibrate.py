@@ -40,7 +40,8 @@ def triad(b, c, s, out):
     if type(b).__module__ == "numpy":
         start = _clock()
         _triad(b, c, s, out)
-        end = start + (_clock() - start) * (1 + EXTRA)
+        # The padding keeps a small call's share from vanishing between two readings of the clock.
+        end = start + (_clock() - start + 5e-7) * (1 + EXTRA)
         while _clock() < end:
             pass
         return out
