@@ -10,13 +10,14 @@ from collections.abc import Callable, Sequence
 from .job import Call
 
 SAMPLE_SECONDS = 0.001
+_MAX_GROWTH = 16
 # Figures differ by several percent between processes, so more precision in one buys nothing.
 PRECISION = 0.01
 # Fewer give asv no confidence interval to compare with.
 MIN_SAMPLES = 8
 # Calls this long are steady enough for half as many.
 LONG_SECONDS = 0.004
-MAX_SECONDS = 0.1
+MAX_SECONDS = 0.05
 # How long to wait for samples that the GPU did not throttle.
 THROTTLED_SECONDS = 2.0
 
@@ -47,35 +48,39 @@ class Sampler:
     def __init__(
         self, clock: Callable[[int], float], max_calls: int, is_throttled: Callable[[], bool]
     ) -> None:
-        self._clock, self._is_throttled = clock, is_throttled
+        self._clock, self._max_calls, self._is_throttled = clock, max_calls, is_throttled
         self.dropped = 0
         self.calls = 1
-        # Timing twice keeps one stall from passing a short call off as a long one.
-        while self.calls < max_calls and any(clock(self.calls) < SAMPLE_SECONDS for _ in range(2)):
-            self.calls *= 2
         self._last = 0.0
         self.always_throttled = False
 
     def sample(self) -> float:
+        """A batch that proves too short is run again with more calls."""
         deadline = time.perf_counter() + THROTTLED_SECONDS
         while True:
-            self._last = self._clock(self.calls) / self.calls
-            if self.always_throttled or not self._is_throttled():
+            seconds = self._clock(self.calls)
+            if seconds < SAMPLE_SECONDS / 2 and self.calls < self._max_calls:
+                growth = min(_MAX_GROWTH, SAMPLE_SECONDS / max(seconds, 1e-9))
+                self.calls = min(self._max_calls, math.ceil(self.calls * growth))
+            elif self.always_throttled or not self._is_throttled():
+                self._last = seconds / self.calls
                 return self._last
-            self.dropped += 1
-            # A card that never leaves its power limit has no other speed to report.
-            self.always_throttled = time.perf_counter() > deadline
+            else:
+                self.dropped += 1
+                # A card that never leaves its power limit has no other speed to report.
+                self.always_throttled = time.perf_counter() > deadline
 
     def turn(self) -> float:
         """A sample after other code has had the machine."""
-        if self._last < LONG_SECONDS:
+        if 0 < self._last < LONG_SECONDS:
             self._clock(max(1, self.calls // 2))
         return self.sample()
 
     def samples(self) -> list[float]:
         deadline = time.perf_counter() + MAX_SECONDS
-        samples = [self.sample()]
-        least = MIN_SAMPLES if samples[0] < LONG_SECONDS else MIN_SAMPLES // 2
+        first = self.sample()
+        # A short call needs a while to bring its data and threads up to speed.
+        samples, least = ([], MIN_SAMPLES) if first < LONG_SECONDS else ([first], MIN_SAMPLES // 2)
         while len(samples) < least or (
             relative_error(samples) > PRECISION and time.perf_counter() < deadline
         ):

@@ -46,7 +46,8 @@ def test_too_little_memory_is_a_skip(device):
 
 def test_sampling_stops_on_precision_or_time():
     steady = sampling.Sampler(lambda calls: calls * 1e-5, 1000, lambda: False)
-    assert steady.calls == 128 and steady.samples() == pytest.approx([1e-5] * sampling.MIN_SAMPLES)
+    assert steady.samples() == pytest.approx([1e-5] * sampling.MIN_SAMPLES)
+    assert steady.calls == pytest.approx(100, abs=1)
     spread = itertools.cycle([1e-3, 2e-3, 3e-3])
     assert len(sampling.Sampler(lambda calls: next(spread), 1, lambda: False).samples()) > 8
 
@@ -54,7 +55,7 @@ def test_sampling_stops_on_precision_or_time():
 def test_throttled_samples_are_dropped_and_counted():
     seconds, throttled = itertools.cycle([9e-3, 2e-3]), itertools.cycle([True, False])
     sampler = sampling.Sampler(lambda calls: next(seconds), 1, lambda: next(throttled))
-    assert sampler.samples() == [2e-3] * 8 and sampler.dropped == 8
+    assert sampler.samples() == [2e-3] * 8 and sampler.dropped == 9
 
 
 def test_a_memory_case_that_beats_the_stated_peak_fails(monkeypatch):
