@@ -122,7 +122,7 @@ class _Case(abc.ABC):
 
     def measure_peers(self) -> dict[str, Any]:
         """The median figure of this case and of each peer, taking turns."""
-        samplers, absent = {"": self._sampler}, {}
+        samplers, absent = {"": self._sampler_for(self._call)}, {}
         for name, bind in self.job.peers.items():
             try:
                 call = bind(*self.job.arguments)
@@ -157,10 +157,11 @@ class _Case(abc.ABC):
 
     @functools.cached_property
     def _sampler(self) -> Sampler:
-        return self._sampler_for(self._call)
+        return self._sampler_for(self._call, steady=True)
 
     @abc.abstractmethod
-    def _sampler_for(self, call: Call) -> Sampler: ...
+    def _sampler_for(self, call: Call, steady: bool = False) -> Sampler:
+        """`steady` is for figures that are compared between processes. Not all peers allow it."""
 
     @abc.abstractmethod
     def _figure(self, seconds: float) -> float: ...
@@ -183,11 +184,13 @@ class Bandwidth(_Case):
     def track_bandwidth(self, *params: Any) -> dict[str, Any]:
         return self.measure()
 
-    def _sampler_for(self, call: Call) -> Sampler:
+    def _sampler_for(self, call: Call, steady: bool = False) -> Sampler:
         device = self.device
         flushed = self.job.memory and device.needs_flush(self.job.nbytes)
         max_calls = 1 if flushed else device.max_calls_per_sample
-        return Sampler(device.clock(call, flushed), max_calls, device.is_throttled)
+        is_short = steady and not self.job.memory
+        clock = device.steady_clock(call) if is_short else device.clock(call, flushed)
+        return Sampler(clock, max_calls, device.is_throttled)
 
     def _figure(self, seconds: float) -> float:
         return self.job.nbytes / seconds / 1e9
@@ -206,7 +209,7 @@ class Latency(_Case):
         """Makes stock asv's figure that of one call."""
         return time.perf_counter() / _CALLS_AT_ONCE
 
-    def _sampler_for(self, call: Call) -> Sampler:
+    def _sampler_for(self, call: Call, steady: bool = False) -> Sampler:
         def clock(calls: int) -> float:
             self.device.synchronize()
             return seconds_for_calls(call, calls)

@@ -63,6 +63,39 @@ class Cuda(Device):
 
         return seconds_for
 
+    def steady_clock(self, call: Call) -> Callable[[int], float]:
+        """Replays the calls as a graph, if they can be captured.
+
+        The device starts a stream's kernels 0.2 µs later in some processes than in others, which
+        is 10% of a short kernel. A graph's figure varies by 0.4%.
+        """
+        graph_of = functools.cache(functools.partial(self._captured, call))
+        waits = not any(self._time(call, 1, False, gated=True)[1] for _ in range(_GATE_MISSES))
+        if waits or graph_of(1) is None:
+            return self.clock(call, flushed=False)
+        return lambda calls: self.clock(graph_of(calls).launch, flushed=False)(1)
+
+    def _captured(self, call: Call, calls: int) -> Any:
+        with self._capturing_stream as stream:
+            call()  # the memory pool and many libraries set up for each stream
+            stream.begin_capture()
+            try:
+                try:
+                    for _ in range(calls):
+                        call()
+                finally:
+                    graph = stream.end_capture()
+            except Exception:  # each library has an error of its own for this
+                return None
+            graph.launch(stream)  # the first launch also uploads it
+            stream.synchronize()
+        return graph
+
+    @functools.cached_property
+    def _capturing_stream(self) -> Any:
+        # A blocking one, so that a call that uses the default stream fails the capture.
+        return self.xp.cuda.Stream()
+
     def _time(self, call: Call, calls: int, flushed: bool, gated: bool) -> tuple[float, bool]:
         """The device's time for the calls, and whether the gate held until all were queued."""
         cuda = self.xp.cuda

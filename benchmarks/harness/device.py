@@ -76,6 +76,10 @@ class Device(abc.ABC):
         words = self.cache_bytes // 4
         self._rewrite(self.once("flush", lambda: self.xp.zeros(words, np.uint64)))
 
+    def steady_clock(self, call: Call) -> Callable[[int], float]:
+        """For short calls: a clock whose figure varies less from one process to the next."""
+        return self.clock(call, flushed=False)
+
     def is_throttled(self) -> bool:
         return False
 

@@ -88,3 +88,21 @@ def test_a_call_that_synchronises_is_timed_without_the_gate(cupy):
     clock, calls = device.clock(lambda: calls.append(float(x.sum())), flushed=False), []
     assert clock(1) > 0 and len(calls) == 3
     assert clock(1) > 0 and len(calls) == 4
+
+
+def test_short_calls_are_replayed_unless_they_cannot_be_captured(cupy):
+    device, x = cuda.Cuda(), cupy.zeros(1)
+
+    def add_one():
+        calls.append(cupy.add(x, 1, out=x))
+
+    def on_the_default_stream():
+        with cupy.cuda.Stream.null:
+            add_one()
+
+    for call, host_calls in (add_one, 0), (on_the_default_stream, 5):
+        calls = []
+        clock = device.steady_clock(call)
+        clock(5), calls.clear(), x.fill(0)
+        assert clock(5) > 0
+        assert (float(x[0]), len(calls)) == (5, host_calls)
