@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from .data import PERIOD, as_bits, dtype_of, pattern
+from .data import as_bits, dtype_of, pattern
 from .job import Call, Skip
 
 T = TypeVar("T")
@@ -55,10 +55,10 @@ class Device(abc.ABC):
         return self._made[key]
 
     def fill(self, array: Any, values: np.ndarray) -> None:
-        """Repeat PERIOD values over a contiguous array."""
+        """Repeat `values` over a contiguous array."""
         flat, source = as_bits(array.reshape(-1)), self.xp.asarray(as_bits(values))
-        whole = flat.size // PERIOD * PERIOD
-        flat[:whole].reshape(-1, PERIOD)[...] = source
+        whole = flat.size // source.size * source.size
+        flat[:whole].reshape(-1, source.size)[...] = source
         flat[whole:] = source[: flat.size - whole]
 
     def read(self, array: Any, index: Any = ...) -> np.ndarray:
