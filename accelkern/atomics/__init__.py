@@ -1,0 +1,40 @@
+"""Probes of the hardware's atomics, each with a racy twin that shows what atomicity costs."""
+
+import numbers
+
+import numpy as np
+
+from ..runtime import arguments, probes
+from ..runtime.arguments import Array
+from .variant import ACCESSES, DTYPES, OPERATIONS, PATTERNS, Variant
+
+
+def probe(slots: Array, updates: int, operation: str, pattern: str, access: str) -> probes.Probe:
+    """A call in which each work item i in range(updates) updates one of the n `slots`.
+
+    operation: "add" adds 1; "cas" adds i + 1 in a compare-and-swap loop.
+    pattern: "seq" takes slot i % n; "stride" takes slot (i // 32 + 32 * (i % 32)) % n.
+    access: "atomic", or "plain" for a load and a store that lose updates.
+    """
+    probes.check_choice("operation", operation, OPERATIONS)
+    probes.check_choice("pattern", pattern, PATTERNS)
+    probes.check_choice("access", access, ACCESSES)
+    probes.check_arrays({"slots": slots}, DTYPES, contiguous=True)
+    # The remainder is then a mask. A division would cost more than the plain update does.
+    if slots.ndim != 1 or slots.size.bit_count() != 1:
+        raise ValueError(f"slots has shape {slots.shape}, but must be 1-D and a power of two long")
+    if not isinstance(updates, numbers.Integral):
+        raise TypeError(f"updates must be an integer, not {type(updates).__name__}")
+    if not 0 <= updates < 2**62:
+        raise ValueError(f"updates is {updates}, but must be from 0 to 2**62 - 1")
+
+    # Integers wrap alike whatever their sign, so both signs share a kernel.
+    dtype = np.dtype(f"u{slots.itemsize}") if slots.dtype.kind == "i" else slots.dtype
+    variant = Variant(dtype.name, operation, pattern, access)
+    if arguments.is_cuda(slots):
+        from . import cuda
+
+        return cuda.probe(variant, slots, int(updates))
+    from . import cpu
+
+    return cpu.probe(variant, slots, int(updates))

@@ -1,0 +1,66 @@
+"""What the probe kernels share.
+
+A probe checks its arguments once and returns a call that only launches, since the checks would
+hide the differences that it is there to show.
+"""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+from . import arguments, cuda
+from .arguments import Array
+
+Probe = Callable[[], None]
+
+
+def check_choice(name: str, value: object, choices: Collection) -> None:
+    if value not in tuple(choices):
+        raise ValueError(f"{name} is {value!r}, but must be one of {', '.join(map(repr, choices))}")
+
+
+def check_arrays(arrays: Mapping[str, Array], dtypes: tuple[str, ...], contiguous: bool) -> None:
+    """A probe runs one fixed loop, so it refuses what other kernels take a slower path for.
+
+    The last array is the one that is written.
+    """
+    arguments.check_same_place(arrays)
+    arguments.check_same_kind(arrays)
+    *_, (out_name, out) = arrays.items()
+    arguments.check_dtype(out_name, out.dtype, dtypes)
+    arguments.check_writable(out_name, out)
+    for name, array in arrays.items():
+        if contiguous and not array.flags.c_contiguous:
+            raise ValueError(f"{name} must be C-contiguous, but has strides {array.strides}")
+        check_aligned(name, array, array.itemsize)
+        if any(stride % array.itemsize for stride in array.strides):
+            raise ValueError(f"{name} has strides {array.strides}, which are not whole elements")
+        if arguments.is_clobbered_by(array, out):
+            raise ValueError(f"{name} overlaps {out_name}")
+
+
+def check_aligned(name: str, array: Array, alignment: int) -> None:
+    if array.size and arguments.address(array) % alignment:
+        raise ValueError(f"{name} must start at a multiple of {alignment} bytes")
+
+
+class Launch:
+    """A CUDA probe. It runs on its arrays' device and the stream current at each call."""
+
+    def __init__(
+        self,
+        source: cuda.Source,
+        grid: tuple[int, ...],
+        block: tuple[int, ...],
+        values: tuple[Any, ...],
+        arrays: tuple[Array, ...],
+    ) -> None:
+        self._grid, self._block, self._values = grid, block, values
+        self._arrays = arrays  # kept alive, since `values` may hold only their addresses
+        self._device = arrays[0].device
+        with self._device:
+            self._kernel = cuda.kernel(source)
+
+    def __call__(self) -> None:
+        if all(self._grid):
+            with self._device:
+                self._kernel(self._grid, self._block, self._values)
