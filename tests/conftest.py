@@ -45,6 +45,13 @@ def xp(request):
     return np if request.param == "cpu" else request.getfixturevalue("cupy")
 
 
+@pytest.fixture
+def backend(xp, monkeypatch):
+    """The name that benchmarks know `xp` by."""
+    monkeypatch.delenv("ACCELKERN_BACKEND", raising=False)
+    return "cpu" if xp is np else "cuda"
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
