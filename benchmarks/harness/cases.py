@@ -2,6 +2,7 @@
 
 import abc
 import functools
+import inspect
 import os
 import statistics
 import time
@@ -58,6 +59,8 @@ class _Case(abc.ABC):
 
     def __init_subclass__(cls) -> None:
         axes = {"backend": list(cls.backends), **cls.axes}
+        if cls.study and not cls.study.fits(axes) and not inspect.isabstract(cls):
+            raise ValueError(f"{cls.__name__} declares {cls.study}, but its axes are {axes}")
         cases = dict(enumerate(grid.combinations(axes)))
         full = [index for index, case in cases.items() if cls.exists(**case)]
         default = [i for i in full if any(grid.matches(cases[i], each) for each in cls.default)]

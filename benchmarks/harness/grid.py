@@ -24,6 +24,9 @@ class Study:
     baseline: Any
     highlight: float | None = None
 
+    def fits(self, axes: Mapping[str, Sequence]) -> bool:
+        return repr(self.baseline) in map(repr, axes.get(self.axis, ()))
+
     def describe(self) -> dict[str, Any]:
         return {"axis": self.axis, "baseline": repr(self.baseline), "highlight": self.highlight}
 
@@ -34,6 +37,9 @@ class Matrix:
 
     rows: str
     columns: str
+
+    def fits(self, axes: Mapping[str, Sequence]) -> bool:
+        return len({self.rows, self.columns} & axes.keys()) == 2
 
     def describe(self) -> dict[str, Any]:
         return dataclasses.asdict(self)
