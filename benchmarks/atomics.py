@@ -87,7 +87,7 @@ class ShortAdd(_Atomics):
 
 
 class CompareAndSwap(_Atomics):
-    default = [{"dtype": "float64", "pattern": "stride", "slots": 512}]
+    default = [{"dtype": "float64", "pattern": "stride", "slots": 1 << 20}]
     operation = "cas"
 
     @staticmethod

@@ -72,8 +72,8 @@ def _vector_job(
 
 class VectorStream(_Vectors):
     axes = {"size": ["256Ki vectors", "256 MiB"], **_Vectors.axes}
-    # One padded width, one that only packs, and one that fills a GPU's widest load.
-    default = [{"size": "256Ki vectors", "dtype": "float16", "width": [3, 5, 8]}]
+    # A width that only packs, and one that fills a GPU's widest load.
+    default = [{"size": "256Ki vectors", "dtype": "float16", "width": [5, 8]}]
 
     def prepare(self, device: Device, size: str, dtype: str, width: int, container: str) -> Job:
         beyond_cache = BEYOND_CACHE_BYTES // (width * dtype_of(dtype).itemsize)
@@ -99,10 +99,7 @@ class ViewTriad(Bandwidth):
         "rank": [2, 3],
         "form": ["raw", "strided", "unit stride"],
     }
-    default = [
-        {"dtype": "float32", "size": 1 << 20, "rank": 3},
-        {"dtype": "float32", "size": 1 << 20, "form": ["raw", "strided"]},
-    ]
+    default = [{"dtype": "float32", "size": 1 << 20}]
     study = Study("form", baseline="raw")
 
     def prepare(self, device: Device, dtype: str, size: int, rank: int, form: str) -> Job:
