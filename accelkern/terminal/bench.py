@@ -10,7 +10,7 @@ from rich.progress import MofNCompleteColumn, Progress
 from ..tracking import machine, report, store, turns
 from ..tracking.cases import Case
 from ..tracking.worker import Failed, SetupCaches, Skipped, Worker
-from . import project, tables
+from . import project, studies, tables
 from .tables import Measurement
 
 
@@ -33,6 +33,7 @@ def bench(pattern: str, full: bool, peers: bool, json_file: Path | None) -> int:
 
     name = machine.describe()["machine"]
     tables.show(terminal, name, measurements, notes)
+    studies.show(terminal, measurements)
     if json_file is not None:
         rooflines = tables.rooflines(measurements)
         described = [each.describe(rooflines) for each in measurements]
