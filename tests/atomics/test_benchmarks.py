@@ -7,16 +7,16 @@ from tests.arrays import get
 
 
 @pytest.mark.parametrize("pattern", ["seq", "stride"])
-@pytest.mark.parametrize("benchmark", [atomics.Add, atomics.CompareAndSwap])
-def test_cases_pass_their_checks_and_twins_share_a_count(backend, benchmark, pattern):
+@pytest.mark.parametrize("kind", [atomics.Add, atomics.CompareAndSwap])
+def test_cases_pass_their_checks_and_twins_share_a_count(backend, kind, pattern):
     for slots in atomics.SLOTS:
         counts = set()
         for access in "plain", "atomic":
-            case = benchmark()
+            case = kind()
             case.setup(backend, "float32", pattern, slots, access)
             assert case.job.nbytes == 4 * case.job.updates
             counts.add(case.job.updates)
-        assert counts == {benchmark.updates(backend, slots)}
+        assert counts == {kind.updates(backend, slots)}
 
 
 def test_update_counts():

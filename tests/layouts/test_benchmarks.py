@@ -15,17 +15,17 @@ CASES = [
 ]
 
 
-@pytest.mark.parametrize(("benchmark", "values", "payload"), CASES)
+@pytest.mark.parametrize(("kind", "values", "payload"), CASES)
 def test_a_case_counts_its_payload_and_checks_its_result(
-    backend, monkeypatch, benchmark, values, payload
+    backend, monkeypatch, kind, values, payload
 ):
-    case = benchmark()
+    case = kind()
     case.setup(backend, *values)
     assert case.job.nbytes == payload
     for name in "vector_probe", "view_probe":
         monkeypatch.setattr(accelkern.layouts, name, lambda *arguments: lambda: None)
     with pytest.raises(WrongResult):
-        benchmark().setup(backend, *values)
+        kind().setup(backend, *values)
 
 
 def test_vector_i_holds_i_mod_7_plus_1(backend):
