@@ -116,6 +116,24 @@ class Dot(_Stream):
     default = [*_Stream.default, {"dtype": "float16", "size": THREADED}]
 
 
+class Elementwise(Bandwidth):
+    """A user's expression over five arrays, to set beside Triad."""
+
+    version = 1
+    axes = {"dtype": FLOATS, "size": [CACHED, LARGE]}
+    default = [{"dtype": "float32", "size": CACHED}]
+
+    def prepare(self, device: Device, dtype: str, size: int) -> Job:
+        def formula(a: Any, b: Any, c: Any, d: Any, e: Any) -> Any:
+            return (a + b) * c - abs(d) / e
+
+        inputs = [device.input(slot, size, dtype) for slot in range(5)]
+        out = device.output(size, dtype)
+        check = elementwise_check(device, out, formula, inputs)
+        fused = kernel("elementwise")(formula)
+        return Job(fused, (*inputs, out), 6 * out.nbytes, check, memory=size >= LARGE)
+
+
 class Views(Bandwidth):
     """Triad over data that is not one aligned run."""
 
