@@ -101,7 +101,7 @@ class Compiled:
         operands = arrays if out is None else (out, *arrays)
         first = arrays[0]
         kind, shape, dtype, nbytes = type(first), first.shape, first.dtype, first.nbytes
-        device, start, differing_bits = self._current_device(), None, 0
+        device, start, differing_bits = self._current_device(), 0, 0
         for array in operands:
             if type(array) is not kind or array.dtype != dtype or array.shape != shape:
                 return None
@@ -109,7 +109,7 @@ class Compiled:
             if not array._c_contiguous or memory.device_id != device:
                 return None
             address = memory.ptr
-            if start is None:
+            if not start:
                 start = address
             elif address != start and -nbytes < address - start < nbytes and out is not None:
                 return None

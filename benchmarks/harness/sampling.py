@@ -15,8 +15,9 @@ _MAX_GROWTH = 16
 PRECISION = 0.01
 # Fewer give asv no confidence interval to compare with.
 MIN_SAMPLES = 8
-# Calls this long are steady enough for half as many.
+# Longer calls are steady enough for fewer.
 LONG_SECONDS = 0.004
+_LEAST_SAMPLES = (LONG_SECONDS, MIN_SAMPLES), (0.1, MIN_SAMPLES // 2), (math.inf, 2)
 MAX_SECONDS = 0.05
 # How long to wait for samples that the GPU did not throttle.
 THROTTLED_SECONDS = 2.0
@@ -80,7 +81,8 @@ class Sampler:
         deadline = time.perf_counter() + MAX_SECONDS
         first = self.sample()
         # A short call needs a while to bring its data and threads up to speed.
-        samples, least = ([], MIN_SAMPLES) if first < LONG_SECONDS else ([first], MIN_SAMPLES // 2)
+        samples = [] if first < LONG_SECONDS else [first]
+        least = next(count for seconds, count in _LEAST_SAMPLES if first < seconds)
         while len(samples) < least or (
             relative_error(samples) > PRECISION and time.perf_counter() < deadline
         ):

@@ -23,11 +23,6 @@ CLASSES = {
 }
 
 
-@pytest.fixture
-def backend(xp):
-    return "cpu" if xp.__name__ == "numpy" else "cuda"
-
-
 @pytest.mark.parametrize("name", CLASSES)
 def test_default_cases_verify_and_measure(name, backend):
     kind = CLASSES[name]
