@@ -67,6 +67,15 @@ def bench(
 
 
 @app.command()
+def doctor(backend: BackendOption = None) -> None:
+    """Show the back ends, versions, roofline and noise here, and how to mend each fault."""
+    with _command(backend):
+        from .terminal.doctor import doctor
+
+        raise typer.Exit(doctor())
+
+
+@app.command()
 def loop(
     pattern: Annotated[str, typer.Argument(help=PATTERN_HELP)],
     backend: BackendOption = None,

@@ -13,8 +13,6 @@ from ..tracking import cases, environments, gpu, worker
 from ..tracking.cases import Case
 from ..tracking.worker import Failed, Target
 
-_PACKAGE = Path(__file__).parents[1]
-
 
 def configuration() -> tuple[Path, Any] | None:
     """The nearest asv.conf.json: its folder and its settings."""
@@ -30,11 +28,10 @@ def installed_target() -> Target:
         folder, conf = found
         suite, timeout = folder / conf.benchmark_dir, conf.default_benchmark_timeout
     else:
-        # A wheel holds the suite inside the package; an editable install has it next door.
-        inside = _PACKAGE / "benchmarks"
-        suite = inside if inside.exists() else _PACKAGE.with_name("benchmarks")
-        timeout = cases.DEFAULT_TIMEOUT
-    return Target(sys.executable, suite, dict(os.environ), default_timeout=timeout)
+        suite, timeout = environments.packaged_suite(), cases.DEFAULT_TIMEOUT
+    # The worker starts in another folder, and must import what this process would.
+    path = os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)
+    return Target(sys.executable, suite, {**os.environ, "PYTHONPATH": path}, {}, timeout)
 
 
 def matching_cases(target: Target, pattern: str, full: bool) -> list[Case]:

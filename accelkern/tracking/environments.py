@@ -1,6 +1,8 @@
-"""Makes asv's environments fit for benchmarks: CuPy where there is a GPU, and offline hosts."""
+"""Makes asv's environments fit for benchmarks: CuPy, the harness, and offline hosts."""
 
+import importlib.metadata
 import os
+import shutil
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -9,9 +11,13 @@ from typing import Any
 
 from asv import util
 from asv.console import log
+from packaging.requirements import Requirement
 
 from . import gpu
 
+_PACKAGE = Path(__file__).parents[1]
+_HARNESS = b"accelkern.benchmarks"
+_HARNESS_NEEDS = "numpy", "numba", "ml-dtypes", "nvidia-ml-py", "platformdirs", "psutil"
 _TRY_CUPY = "import cupy; assert int(cupy.arange(4).sum()) == 6"
 # Lets every process of an environment import the commit that ACCELKERN_CODE names.
 _CODE_HOOK = "import os, sys; sys.path[:0] = filter(None, [os.environ.get('ACCELKERN_CODE')])\n"
@@ -27,6 +33,33 @@ def share_host_packages(env: Any) -> None:
     (_site_packages(env) / "accelkern-host.pth").write_text("\n".join(folders) + "\n", "utf-8")
 
 
+def packaged_suite() -> Path:
+    """A wheel holds it inside the package; an editable install has it next door."""
+    inside = _PACKAGE / "benchmarks"
+    return inside if inside.exists() else _PACKAGE.with_name("benchmarks")
+
+
+def add_harness(env: Any, suite: Path, folder: Path) -> None:
+    """Give another project's environment this very accelkern, which no index can supply."""
+    if not _mentions(suite, _HARNESS):
+        return
+    if not folder.exists():
+        if not uses_host_packages():
+            log.info("Installing what accelkern's harness needs")
+            env.run_executable("python", ["-m", "pip", "install", *_harness_requirements()])
+        (_site_packages(env) / "accelkern-harness.pth").write_text(f"{folder}\n", "utf-8")
+    shutil.rmtree(folder, ignore_errors=True)
+    shutil.copytree(_PACKAGE, folder / "accelkern")
+    shutil.copytree(packaged_suite(), folder / "accelkern" / "benchmarks", dirs_exist_ok=True)
+
+
+def _harness_requirements() -> list[str]:
+    """With accelkern's own bounds, where it is installed."""
+    declared = next((d.requires for d in importlib.metadata.distributions(name="accelkern")), None)
+    bounded = {Requirement(line).name: line for line in declared or []}
+    return [bounded.get(name, name) for name in _HARNESS_NEEDS]
+
+
 def add_code_hook(env: Any, marker: Path) -> None:
     if not marker.exists():
         (_site_packages(env) / "accelkern-code.pth").write_text(_CODE_HOOK)
@@ -36,7 +69,8 @@ def add_code_hook(env: Any, marker: Path) -> None:
 def add_cupy(env: Any, suite: Path, marker: Path) -> None:
     """Install and try CuPy, once for each driver. It is no part of the environment's name."""
     card = gpu.in_use()
-    if card is None or not _may_use_gpu(suite):
+    # It is a large download, which a suite for the CPU alone should be spared.
+    if card is None or not _mentions(suite, b"cupy", _HARNESS):
         return
     driver = gpu.driver_version(card)
     if marker.exists() and marker.read_text() == driver:
@@ -79,10 +113,9 @@ def _cupy_error(python: str, variables: Mapping[str, str]) -> str:
     return "\n".join(lines[-5:]) or f"Python exited with status {done.returncode}"
 
 
-def _may_use_gpu(suite: Path) -> bool:
-    """CuPy is a large download, which a suite for the CPU alone should be spared."""
+def _mentions(suite: Path, *words: bytes) -> bool:
     sources = (file.read_bytes() for file in suite.rglob("*.py"))
-    return any(b"cupy" in source or b"accelkern.benchmarks" in source for source in sources)
+    return any(word in source for source in sources for word in words)
 
 
 def _site_packages(env: Any) -> Path:

@@ -122,8 +122,11 @@ def _requirements_from_the_host(original: Callable, env: Any) -> None:
 
 
 @_replaces(environment.Environment, "create")
-def _create_with_cupy(original: Callable, env: Any) -> None:
+def _create_with_harness_and_cupy(original: Callable, env: Any) -> None:
+    if env._is_setup:
+        return
     original(env)
+    environments.add_harness(env, env.accelkern_suite, Path(env._path, "accelkern-harness"))
     environments.add_cupy(env, env.accelkern_suite, Path(env._path, "accelkern-cupy"))
 
 

@@ -11,8 +11,7 @@ def anywhere(tmp_path):
     return Project(tmp_path / "empty")
 
 
-def test_the_table_and_the_json_of_the_packaged_suite(anywhere, xp):
-    backend = "cpu" if xp.__name__ == "numpy" else "cuda"
+def test_the_table_and_the_json_of_the_packaged_suite(anywhere, backend):
     pattern = "TRIAD.*float32., 16ki|call.*add"
     options = "--peers", "--backend", backend, "--json", "out.json"
     output = anywhere.run("accelkern", "bench", pattern, *options)
@@ -42,7 +41,6 @@ def test_mistakes_are_named(anywhere, arguments, message):
 
 def test_a_wrong_result_fails_the_command_but_loop_does_not_check(toy):
     toy.write_speeds(alpha=-1, beta=None)
-    toy.variables["PYTHONPATH"] += f":{toy.folder}"
     output = toy.run("accelkern", "bench", status=2)
     assert "wrong result" in output and "has no toy.beta" in output and "100.0 GB/s" in output
     assert " calls" in toy.run("accelkern", "loop", "alpha", "--seconds", "0")

@@ -69,7 +69,6 @@ def test_a_second_run_waits_and_says_so(toy):
     marker = toy.folder.parent / "hanging"
     first = toy.start("asv", "run", HANG=str(marker))
     wait_until(marker.exists)
-    toy.variables["PYTHONPATH"] += os.pathsep + str(toy.folder)
     second = toy.start("accelkern", "bench", "alpha")
 
     assert "Waiting for another benchmark run" in second.stdout.readline()
