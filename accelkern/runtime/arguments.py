@@ -118,6 +118,13 @@ def scalar(name: str, value: Any, dtype: np.dtype) -> np.generic:
         raise ValueError(f"{name} is {value}, which does not fit in {dtype}") from None
 
 
+def integer(name: str, value: object) -> int:
+    if not isinstance(value, numbers.Integral):
+        kind = place(value) if is_array(value) else type(value).__name__
+        raise TypeError(f"{name} must be an integer on the host, not {kind}")
+    return int(value)
+
+
 def address(array: Array) -> int:
     return array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
 
