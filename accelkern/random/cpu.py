@@ -1,0 +1,215 @@
+"""Fills NumPy arrays.
+
+A task's words begin with the address of a `groups_task`, the array's address, the seed, a block,
+and how many bytes past that block's start the array begins in the stream.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import intrinsic
+
+from ..runtime import cpython, host, jit, pool, threads
+from ..runtime.intrinsics import WORD, Definition, address_of, call_task, pointer, stack_words
+from ..runtime.layout import Shape, Strides
+from ..runtime.vectors import VECTOR_BYTES
+from . import axes
+from .cpu_loops import GROUP_BYTES, groups_task
+from .formulas import BLOCK_BYTES
+
+# About 1.5 µs of work, which repays handing it to a thread.
+_CHUNK_BYTES = 32 << 10
+# Chunks grow with the job, since each one has ragged ends.
+_MAX_CHUNKS = 256
+# Below this, aligning the stores costs more than it saves.
+_WORTH_ALIGNING = 16 * GROUP_BYTES
+# Strided arrays are generated in tiles that stay in L1. A tile's row is a group, less the block
+# that is lost where the row starts inside one.
+_TILE_ROWS = 32
+_ROW_BYTES, _ROW_PITCH = GROUP_BYTES - BLOCK_BYTES, GROUP_BYTES + BLOCK_BYTES
+_TILE_BYTES = _TILE_ROWS * GROUP_BYTES
+# Tiles of fewer elements cost more to set up than to copy.
+_SMALL_TILE = 128
+
+_GROUPS, _OUT, _SEED, _BLOCK, _SKIP, _OPTION = range(6)
+
+
+class Compiled:
+    def __init__(self, distribution: str, dtype: np.dtype) -> None:
+        self._groups, self._itemsize = groups_task(distribution, dtype), dtype.itemsize
+        self._cache_bytes = host.cache_bytes()
+        # Takes out, seed, block and skip.
+        self.run_plain = functools.partial(
+            _plain_entry(),
+            threads.POOL_ADDRESS,
+            _dense_task(),
+            self._groups,
+            self._cache_bytes,
+            self._itemsize,
+        )
+
+    def run(self, out: np.ndarray, seed: int, block: int, skip: int) -> None:
+        words = self._groups, out, seed, block, skip * self._itemsize
+        if out.flags.c_contiguous:
+            grain = _grain_for.py_func(out.nbytes)
+            threads.run(_dense_task(), out.nbytes, grain, *words, out.nbytes > self._cache_bytes)
+        else:
+            plan, tiles = _tiling(out.shape, out.strides, self._itemsize)
+            grain = -(-tiles * _TILE_BYTES // out.nbytes)
+            threads.run(_tiles_task(self._itemsize), tiles, grain, *words, plan)
+
+
+@jit.helper
+def _grain_for(nbytes: int) -> int:
+    return _CHUNK_BYTES * ((nbytes + _CHUNK_BYTES * _MAX_CHUNKS - 1) // (_CHUNK_BYTES * _MAX_CHUNKS))
+
+
+@jit.entry
+def _plain_entry() -> tuple[Callable, Any]:
+    def body(
+        pool_address: int,
+        task: int,
+        groups: int,
+        cache_bytes: int,
+        itemsize: int,
+        out: Any,
+        seed: int,
+        block: int,
+        skip: int,
+    ) -> bool:
+        state, words = pointer(pool_address, np.int64), stack_words()
+        data, rank, extents, _, flags = cpython.array_fields(address_of(out))
+        nbytes = itemsize
+        for axis in range(rank):
+            nbytes *= extents[axis]
+        plain = cpython.C_CONTIGUOUS | cpython.WRITEABLE
+        if flags & plain != plain or (nbytes > _CHUNK_BYTES and state[pool.THREADS] == 0):
+            return False
+        words[_GROUPS], words[_OUT], words[_SEED], words[_BLOCK] = groups, data, seed, block
+        words[_SKIP], words[_OPTION] = skip * itemsize, nbytes > cache_bytes
+        if nbytes <= _CHUNK_BYTES:
+            call_task(task, words, 0, nbytes, 0)
+        else:
+            pool.share_out(state, task, words, nbytes, _grain_for(nbytes))
+        return True
+
+    integer, unsigned = types.int64, types.uint64
+    return body, types.boolean(*[integer] * 5, cpython.OBJECT, unsigned, unsigned, integer)
+
+
+@jit.task
+def _dense_task() -> Callable:
+    """Counts bytes. Its option says whether to write past the cache."""
+
+    def body(words: Any, start: int, stop: int, chunk: int) -> None:
+        out = words[_OUT]
+        # Whole groups start at a block of the stream, and at a cache line too if both can be had.
+        aligns = stop - start >= _WORTH_ALIGNING and (out - words[_SKIP]) % BLOCK_BYTES == 0
+        gap = -(out + start) % VECTOR_BYTES if aligns else -(words[_SKIP] + start) % BLOCK_BYTES
+        head = min(start + gap, stop)
+        tail = stop - (stop - head) % GROUP_BYTES
+        _write_part(words, start, head)
+        _generate(words, head, tail - head, out + head, aligns and words[_OPTION] != 0)
+        _write_part(words, tail, stop)
+
+    return body
+
+
+@jit.helper
+def _generate(words: Any, start: int, nbytes: int, to: int, bypass_cache: bool) -> None:
+    """Put the array's bytes from `start` on at `to`, with the rest of their groups around them."""
+    blocks, before = divmod(words[_SKIP] + start, BLOCK_BYTES)
+    given = stack_words()
+    given[0], given[1], given[2] = to - before, words[_SEED], words[_BLOCK] + blocks
+    given[3] = bypass_cache
+    if nbytes:
+        call_task(words[_GROUPS], given, 0, (before + nbytes + GROUP_BYTES - 1) // GROUP_BYTES, 0)
+
+
+@jit.helper
+def _write_part(words: Any, start: int, stop: int) -> None:
+    """Less than a group."""
+    scratch = address_of(stack_words()) + BLOCK_BYTES
+    _generate(words, start, stop - start, scratch, False)
+    source, out = pointer(scratch, np.uint32), pointer(words[_OUT] + start, np.uint32)
+    for index in range((stop - start) // 4):
+        out[index] = source[index]
+
+
+_WIDTH, _HEIGHT, _ROW_AXIS, _RANK, _AXES = range(5)
+
+
+@functools.lru_cache(maxsize=1024)
+def _tiling(shape: Shape, strides: Strides, itemsize: int) -> tuple[np.ndarray, int]:
+    """A plan for `_tiles_task`, and the number of tiles.
+
+    A tile's rows lie along the axis that is densest in memory, and its columns follow the stream
+    through the axes inside that one. It is generated row by row, and stored column by column.
+    """
+    table = axes.in_stream_order(shape, strides, itemsize)
+    index = table.index(min(table, key=axes.distance))
+    while index + 1 < len(table) and table[index + 1].step < _SMALL_TILE:
+        index += 1
+    rows, _, columns = table[index]
+    width = min(columns, _ROW_BYTES // itemsize)
+    height = _TILE_ROWS if width < columns else _TILE_BYTES // (width * itemsize)
+    sheets = table[-1].extent * table[-1].step // (rows * columns)
+    plan = np.array([width, height, index, len(table), *np.ravel(table)], np.int64)
+    return plan, sheets * -(-rows // height) * -(-columns // width)
+
+
+@jit.task
+def _tiles_task(itemsize: int) -> Callable:
+    """Its option is a plan from `_tiling`."""
+    element = np.dtype(f"u{itemsize}").type
+
+    def body(words: Any, start: int, stop: int, chunk: int) -> None:
+        plan, tile = pointer(words[_OPTION], np.int64), _tile_on_stack() + VECTOR_BYTES
+        width, height, axis = plan[_WIDTH], plan[_HEIGHT], _AXES + 3 * plan[_ROW_AXIS]
+        all_rows, stride, all_columns = plan[axis], plan[axis + 1], plan[axis + 2]
+        for number in range(start, stop):
+            rest, top = divmod(number, (all_rows + height - 1) // height)
+            sheet, left = divmod(rest, (all_columns + width - 1) // width)
+            rows = min(height, all_rows - top * height)
+            first = (sheet * all_rows + top * height) * all_columns + left * width
+            columns = min(width, all_columns - left * width)
+            if width == all_columns:
+                pitch = width * itemsize
+                _generate(words, first * itemsize, rows * pitch, tile, False)
+            else:
+                pitch = _ROW_PITCH
+                for row in range(rows):
+                    position = (first + row * all_columns) * itemsize
+                    _generate(words, position, _ROW_BYTES, tile + row * pitch, False)
+            for column in range(columns):
+                source, to = tile + column * itemsize, words[_OUT] + _offset(plan, first + column)
+                for row in range(rows):
+                    value = pointer(source + row * pitch, element)[0]
+                    pointer(to + row * stride, element)[0] = value
+
+    return body
+
+
+@jit.helper
+def _offset(plan: Any, position: int) -> int:
+    offset, outermost = 0, _AXES + 3 * (plan[_RANK] - 1)
+    for axis in range(_AXES, outermost, 3):
+        position, coordinate = divmod(position, plan[axis])
+        offset += coordinate * plan[axis + 1]
+    return offset + position * plan[outermost + 1]
+
+
+@intrinsic
+def _tile_on_stack(typing: Any) -> Definition:
+    """The address of room for a tile and for the groups that reach over its ends."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        with builder.goto_entry_block():
+            room = builder.alloca(WORD, size=(_TILE_ROWS * _ROW_PITCH + 2 * GROUP_BYTES) // 8)
+        room.align = VECTOR_BYTES
+        return builder.ptrtoint(room, WORD)
+
+    return types.int64(), emit
