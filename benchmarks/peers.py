@@ -101,6 +101,40 @@ def _numpy_and_cupy(function: Callable[..., Any], suffix: str = "") -> dict[str,
     return {f"NumPy{suffix}": (CPU, _arrays(function)), f"CuPy{suffix}": (CUDA, _arrays(function))}
 
 
+def _drawing(make: Callable[[Any, int], Any], draw: Callable[[Any, Any], Any]) -> Peer:
+    """draw(generator, out), with the generator from make(xp, seed).
+
+    Where a generator offers no `out`, the peer returns a new array and is spared the copy.
+    """
+
+    def bind(out: Any, seed: int) -> Callable[[], Any]:
+        if not out.flags.c_contiguous:
+            raise Skip("it fills contiguous arrays only")
+        return functools.partial(draw, make(_module_of(out), seed), out)
+
+    return bind
+
+
+def _random(
+    generator: Callable[[Any, Any], Any], state: Callable[[Any, Any], Any], torch: Callable
+) -> dict[str, tuple[Any, Peer]]:
+    def sfc64(xp: Any, seed: int) -> Any:
+        return xp.random.Generator(xp.random.SFC64(seed))
+
+    def philox(xp: Any, seed: int) -> Any:
+        return xp.random.RandomState(seed, method=161)  # CURAND_RNG_PSEUDO_PHILOX4_32_10
+
+    default = _drawing(lambda xp, seed: xp.random.default_rng(seed), generator)
+    return {
+        "NumPy": (CPU, default),
+        "NumPy SFC64": (CPU, _drawing(sfc64, generator)),
+        "CuPy Generator": (CUDA, default),
+        "CuPy": (CUDA, _drawing(lambda xp, seed: xp.random.RandomState(seed), state)),
+        "CuPy Philox": (CUDA, _drawing(philox, state)),
+        "PyTorch": (BOTH, _torch(torch)),
+    }
+
+
 PEERS: dict[str, dict[str, tuple[tuple[str, ...], Peer]]] = {
     "copy": {
         **_numpy_and_cupy(lambda xp, a, out: xp.copyto(out, a)),
@@ -134,4 +168,19 @@ PEERS: dict[str, dict[str, tuple[tuple[str, ...], Peer]]] = {
         **_numpy_and_cupy(lambda xp, a, b: xp.dot(a, b)),
         "PyTorch": (BOTH, _torch(lambda torch, a, b: torch.dot(a, b))),
     },
+    "random.bits": _random(
+        lambda random, out: random.integers(0, 2**32 - 1, out.size, out.dtype, endpoint=True),
+        lambda random, out: random.tomaxint(out.size // 2),
+        lambda torch, out, seed: out.view(torch.int64).random_(-(2**63), None),
+    ),
+    "random.uniform": _random(
+        lambda random, out: random.random(dtype=out.dtype, out=out),
+        lambda random, out: random.random_sample(out.size, out.dtype),
+        lambda torch, out, seed: out.uniform_(),
+    ),
+    "random.normal": _random(
+        lambda random, out: random.standard_normal(dtype=out.dtype, out=out),
+        lambda random, out: random.standard_normal(out.size, out.dtype),
+        lambda torch, out, seed: out.normal_(),
+    ),
 }

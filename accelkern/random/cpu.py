@@ -64,7 +64,9 @@ class Compiled:
 
 @jit.helper
 def _grain_for(nbytes: int) -> int:
-    return _CHUNK_BYTES * ((nbytes + _CHUNK_BYTES * _MAX_CHUNKS - 1) // (_CHUNK_BYTES * _MAX_CHUNKS))
+    return _CHUNK_BYTES * (
+        (nbytes + _CHUNK_BYTES * _MAX_CHUNKS - 1) // (_CHUNK_BYTES * _MAX_CHUNKS)
+    )
 
 
 @jit.entry
