@@ -87,7 +87,8 @@ class _Emitter:
         lows = [lane - lane % 2 + lane % 2 * count for lane in range(count)]
         integers = []
         for pair in ((w0, w1), (w2, w3)) if self.dtype.itemsize == 8 else ((w0, w2), (w1, w3)):
-            joined = self._shuffled(*[self.builder.bitcast(w.code, halves) for w in pair], lows)
+            left, right = (self.builder.bitcast(word.code, halves) for word in pair)
+            joined = self._shuffled(left, right, lows)
             kind = w0.code.type if self.dtype.itemsize == 8 else halves
             integers.append(self._value(self.builder.bitcast(joined, kind)))
         return integers

@@ -23,7 +23,7 @@ class Variant(NamedTuple):
     threads: int
     steps: int
     rank: int = 1
-    index: str = "uint64"
+    counter: str = "uint64"
     aligned: bool = True
 
 
@@ -48,7 +48,7 @@ def source(distribution: str, dtype: np.dtype, variant: Variant) -> cuda.Source:
         THREADS=variant.threads,
         STEPS=variant.steps,
         RANK=variant.rank,
-        INDEX=variant.index,
+        INDEX=variant.counter,
         ALIGNED=int(variant.aligned),
         **{variant.kind.upper(): 1},
     )
@@ -125,11 +125,11 @@ def plan(
     """The kernel for an array that is not dense, with its `count` and its Layout struct."""
     row, *outer = axes.in_stream_order(shape, strides, itemsize)
     variant, count = STAGED, math.prod(shape)
-    index = "uint32" if count < 2**32 else "uint64"
+    counter = "uint32" if count < 2**32 else "uint64"
     ordered = [row, *outer]
     if min(ordered, key=axes.distance).step > _FEW_ROWS:
         variant, ordered = ACROSS, [*sorted(outer, key=axes.distance), row]
         count = count // row.extent * -(-row.extent * itemsize // (ACROSS.steps * BLOCK_BYTES))
     aligned = aligned and not any(axis.stride % itemsize for axis in ordered)
     table = np.array([(ordered,)], np.dtype([("axes", np.int64, (len(ordered), 3))]))
-    return variant._replace(rank=len(ordered), index=index, aligned=aligned), count, table
+    return variant._replace(rank=len(ordered), counter=counter, aligned=aligned), count, table

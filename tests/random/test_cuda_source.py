@@ -10,9 +10,9 @@ from tests.random.streams import each_stream
 VARIANTS = [
     (cuda.DENSE, TUNED),
     (cuda.DENSE_SHORT, OLDEST),
-    (cuda.STAGED._replace(index="uint32"), TUNED),
+    (cuda.STAGED._replace(counter="uint32"), TUNED),
     (cuda.STAGED._replace(rank=3, aligned=False), OLDEST),
-    (cuda.ACROSS._replace(rank=2, index="uint32"), TUNED),
+    (cuda.ACROSS._replace(rank=2, counter="uint32"), TUNED),
     (cuda.ACROSS._replace(rank=3, aligned=False), OLDEST),
 ]
 
