@@ -5,6 +5,7 @@ and how many bytes past that block's start the array begins in the stream.
 """
 
 import functools
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -35,71 +36,62 @@ _TILE_BYTES = _TILE_ROWS * GROUP_BYTES
 _SMALL_TILE = 128
 
 _GROUPS, _OUT, _SEED, _BLOCK, _SKIP, _OPTION = range(6)
+_POOL, _DENSE_TASK, _GROUPS_TASK, _ITEMSIZE, _CACHE_BYTES = range(5)
 
 
 class Compiled:
     def __init__(self, distribution: str, dtype: np.dtype) -> None:
         self._groups, self._itemsize = groups_task(distribution, dtype), dtype.itemsize
-        self._cache_bytes = host.cache_bytes()
-        # Takes out, seed, block and skip.
-        self.run_plain = functools.partial(
-            _plain_entry(),
-            threads.POOL_ADDRESS,
-            _dense_task(),
-            self._groups,
-            self._cache_bytes,
-            self._itemsize,
+        tasks = _dense_task(), self._groups
+        self._settings = np.array(
+            [threads.POOL_ADDRESS, *tasks, dtype.itemsize, host.cache_bytes()], np.int64
         )
+        # Takes out, seed, block and skip.
+        self.run_plain = functools.partial(_plain_entry(), self._settings.ctypes.data)
 
     def run(self, out: np.ndarray, seed: int, block: int, skip: int) -> None:
-        words = self._groups, out, seed, block, skip * self._itemsize
-        if out.flags.c_contiguous:
-            grain = _grain_for.py_func(out.nbytes)
-            threads.run(_dense_task(), out.nbytes, grain, *words, out.nbytes > self._cache_bytes)
-        else:
-            plan, tiles = _tiling(out.shape, out.strides, self._itemsize)
-            grain = -(-tiles * _TILE_BYTES // out.nbytes)
-            threads.run(_tiles_task(self._itemsize), tiles, grain, *words, plan)
+        itemsize = self._itemsize
+        task, count, grain, option = _job(out.shape, out.strides, itemsize)
+        threads.run(task, count, grain, self._groups, out, seed, block, skip * itemsize, option)
+
+
+@functools.lru_cache(maxsize=1024)
+def _job(shape: Shape, strides: Strides, itemsize: int) -> tuple[int, int, int, object]:
+    """The task that fills such an array, with its count, grain and option."""
+    table, nbytes = axes.in_stream_order(shape, strides, itemsize), math.prod(shape) * itemsize
+    if len(table) == 1 and table[0].stride == itemsize:
+        return _dense_task(), nbytes, _grain_for.py_func(nbytes), nbytes > host.cache_bytes()
+    plan, tiles = _tiling(table, itemsize)
+    return _tiles_task(itemsize), tiles, -(-tiles * _TILE_BYTES // nbytes), plan
 
 
 @jit.helper
 def _grain_for(nbytes: int) -> int:
-    return _CHUNK_BYTES * (
-        (nbytes + _CHUNK_BYTES * _MAX_CHUNKS - 1) // (_CHUNK_BYTES * _MAX_CHUNKS)
-    )
+    return _CHUNK_BYTES * ((nbytes - 1) // (_CHUNK_BYTES * _MAX_CHUNKS) + 1)
 
 
 @jit.entry
 def _plain_entry() -> tuple[Callable, Any]:
-    def body(
-        pool_address: int,
-        task: int,
-        groups: int,
-        cache_bytes: int,
-        itemsize: int,
-        out: Any,
-        seed: int,
-        block: int,
-        skip: int,
-    ) -> bool:
-        state, words = pointer(pool_address, np.int64), stack_words()
+    def body(settings_address: int, out: Any, seed: int, block: int, skip: int) -> bool:
+        settings, words = pointer(settings_address, np.int64), stack_words()
+        state = pointer(settings[_POOL], np.int64)
         data, rank, extents, _, flags = cpython.array_fields(address_of(out))
-        nbytes = itemsize
+        nbytes = settings[_ITEMSIZE]
         for axis in range(rank):
             nbytes *= extents[axis]
         plain = cpython.C_CONTIGUOUS | cpython.WRITEABLE
         if flags & plain != plain or (nbytes > _CHUNK_BYTES and state[pool.THREADS] == 0):
             return False
-        words[_GROUPS], words[_OUT], words[_SEED], words[_BLOCK] = groups, data, seed, block
-        words[_SKIP], words[_OPTION] = skip * itemsize, nbytes > cache_bytes
+        words[_GROUPS], words[_OUT], words[_SEED] = settings[_GROUPS_TASK], data, seed
+        words[_BLOCK], words[_SKIP] = block, skip * settings[_ITEMSIZE]
+        words[_OPTION] = nbytes > settings[_CACHE_BYTES]
         if nbytes <= _CHUNK_BYTES:
-            call_task(task, words, 0, nbytes, 0)
+            call_task(settings[_DENSE_TASK], words, 0, nbytes, 0)
         else:
-            pool.share_out(state, task, words, nbytes, _grain_for(nbytes))
+            pool.share_out(state, settings[_DENSE_TASK], words, nbytes, _grain_for(nbytes))
         return True
 
-    integer, unsigned = types.int64, types.uint64
-    return body, types.boolean(*[integer] * 5, cpython.OBJECT, unsigned, unsigned, integer)
+    return body, types.boolean(types.int64, cpython.OBJECT, types.uint64, types.uint64, types.int64)
 
 
 @jit.task
@@ -144,19 +136,17 @@ def _write_part(words: Any, start: int, stop: int) -> None:
 _WIDTH, _HEIGHT, _ROW_AXIS, _RANK, _AXES = range(5)
 
 
-@functools.lru_cache(maxsize=1024)
-def _tiling(shape: Shape, strides: Strides, itemsize: int) -> tuple[np.ndarray, int]:
+def _tiling(table: list[axes.Axis], itemsize: int) -> tuple[np.ndarray, int]:
     """A plan for `_tiles_task`, and the number of tiles.
 
     A tile's rows lie along the axis that is densest in memory, and its columns follow the stream
     through the axes inside that one. It is generated row by row, and stored column by column.
     """
-    table = axes.in_stream_order(shape, strides, itemsize)
     index = table.index(min(table, key=axes.distance))
     while index + 1 < len(table) and table[index + 1].step < _SMALL_TILE:
         index += 1
     rows, _, columns = table[index]
-    width = min(columns, _ROW_BYTES // itemsize)
+    width = columns if columns * itemsize <= 2 * _ROW_BYTES else _ROW_BYTES // itemsize
     height = _TILE_ROWS if width < columns else _TILE_BYTES // (width * itemsize)
     sheets = table[-1].extent * table[-1].step // (rows * columns)
     plan = np.array([width, height, index, len(table), *np.ravel(table)], np.int64)
@@ -172,6 +162,7 @@ def _tiles_task(itemsize: int) -> Callable:
         plan, tile = pointer(words[_OPTION], np.int64), _tile_on_stack() + VECTOR_BYTES
         width, height, axis = plan[_WIDTH], plan[_HEIGHT], _AXES + 3 * plan[_ROW_AXIS]
         all_rows, stride, all_columns = plan[axis], plan[axis + 1], plan[axis + 2]
+        coordinates = stack_words()
         for number in range(start, stop):
             rest, top = divmod(number, (all_rows + height - 1) // height)
             sheet, left = divmod(rest, (all_columns + width - 1) // width)
@@ -186,22 +177,38 @@ def _tiles_task(itemsize: int) -> Callable:
                 for row in range(rows):
                     position = (first + row * all_columns) * itemsize
                     _generate(words, position, _ROW_BYTES, tile + row * pitch, False)
-            for column in range(columns):
-                source, to = tile + column * itemsize, words[_OUT] + _offset(plan, first + column)
+            to = words[_OUT] + _seek(plan, coordinates, first)
+            for source in range(tile, tile + columns * itemsize, itemsize):
                 for row in range(rows):
                     value = pointer(source + row * pitch, element)[0]
                     pointer(to + row * stride, element)[0] = value
+                to += _advance(plan, coordinates)
 
     return body
 
 
 @jit.helper
-def _offset(plan: Any, position: int) -> int:
-    offset, outermost = 0, _AXES + 3 * (plan[_RANK] - 1)
-    for axis in range(_AXES, outermost, 3):
-        position, coordinate = divmod(position, plan[axis])
-        offset += coordinate * plan[axis + 1]
-    return offset + position * plan[outermost + 1]
+def _seek(plan: Any, coordinates: Any, index: int) -> int:
+    """Set the coordinates of the element with this index in C order, and return its offset."""
+    offset = 0
+    for axis in range(plan[_RANK]):
+        index, coordinates[axis] = divmod(index, plan[_AXES + 3 * axis])
+        offset += coordinates[axis] * plan[_AXES + 3 * axis + 1]
+    return offset
+
+
+@jit.helper
+def _advance(plan: Any, coordinates: Any) -> int:
+    """Move on to the next element in C order, and return the bytes moved."""
+    moved = 0
+    for axis in range(plan[_RANK]):
+        extent, stride = plan[_AXES + 3 * axis], plan[_AXES + 3 * axis + 1]
+        coordinates[axis] += 1
+        if coordinates[axis] < extent:
+            return moved + stride
+        coordinates[axis] = 0
+        moved -= (extent - 1) * stride
+    return moved
 
 
 @intrinsic

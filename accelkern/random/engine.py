@@ -31,16 +31,9 @@ class Fill:
             compiled = None
         if compiled is None:
             compiled = self._compile(out)
-        if type(seed) is not int or type(offset) is not int:
-            seed, offset = arguments.integer("seed", seed), arguments.integer("offset", offset)
-        if not 0 <= seed < _SEEDS:
-            raise ValueError(f"seed is {seed}, but must be at least 0 and below 2**64")
         per_block = BLOCK_BYTES // out.itemsize
-        if not 0 <= offset <= _BLOCKS * per_block - out.size:
-            raise ValueError(
-                f"offset is {offset}, but must be at least 0 and leave room for {out.size} values "
-                f"in a stream of {per_block} * 2**64"
-            )
+        if not (type(seed) is int is type(offset) and 0 <= seed < _SEEDS and 0 <= offset < _BLOCKS):
+            seed, offset = _checked(seed, offset, out.size, per_block)
         block, skip = offset // per_block, offset % per_block
         if not compiled.run_plain(out, seed, block, skip):
             arguments.check_writable("out", out)
@@ -57,3 +50,15 @@ class Fill:
         compiled = backend.Compiled(self.distribution, np.dtype(out.dtype.type))
         self._compiled[type(out), out.dtype] = compiled
         return compiled
+
+
+def _checked(seed: int, offset: int, count: int, per_block: int) -> tuple[int, int]:
+    seed, offset = arguments.integer("seed", seed), arguments.integer("offset", offset)
+    if not 0 <= seed < _SEEDS:
+        raise ValueError(f"seed is {seed}, but must be at least 0 and below 2**64")
+    if not 0 <= offset <= _BLOCKS * per_block - count:
+        raise ValueError(
+            f"offset is {offset}, but must be at least 0 and leave room for {count} values "
+            f"in a stream of {per_block} * 2**64"
+        )
+    return seed, offset
