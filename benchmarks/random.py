@@ -98,6 +98,7 @@ class _Fill(Bandwidth):
 
 class Bits(_Fill):
     axes = {**_Fill.axes, "dtype": ["uint32"]}
+    default = [{"size": CACHED}]
 
 
 class Uniform(_Fill):
@@ -105,7 +106,8 @@ class Uniform(_Fill):
 
 
 class Normal(_Fill):
-    pass
+    # The GPU has a kernel for long fills, whose float64 arithmetic shows in no other case.
+    default = [{"size": [CACHED, LARGE]}]
 
 
 class Views(Bandwidth):

@@ -27,24 +27,37 @@ class Variant(NamedTuple):
     aligned: bool = True
 
 
-DENSE = Variant("dense", 256, 8)
-STAGED = Variant("staged", 256, 4)
+DENSE = Variant("dense", 256, 2)
+STAGED = Variant("staged", 128, 4)
 ACROSS = Variant("across", 256, 8)
-# One block for each thread is sooner done, until that fills the device several times.
-DENSE_SHORT = Variant("dense", 256, 1)
-_SHORT_BLOCKS = 1 << 18
+# Normals are bound by arithmetic. On an H100, sharing a thread's set-up among more blocks gains a
+# tenth, once the array is large enough to fill the device that way.
+DENSE_LONG = Variant("dense", 256, 16)
+_LONG_BYTES = 32 << 20
 
 
 def source(distribution: str, dtype: np.dtype, variant: Variant) -> cuda.Source:
+    constants = [0.0]  # C++ has no empty arrays
+
+    def literal(number: float) -> str:
+        if isinstance(number, int):
+            return f"{number:#x}ull"
+        if dtype.itemsize == 4:
+            return number.hex()
+        constants.append(number)
+        return f"constants[{len(constants) - 1}]"
+
+    def philox(*words: Value) -> Sequence[Value]:
+        return formulas.philox(words[:4], words[4:])
+
+    transform = functools.partial(formulas.transform, distribution, dtype)
     return cuda.source(
         _KERNELS,
         f"accelkern_{distribution}_{dtype}_{variant.kind}",
         DTYPE=dtype.name,
-        PHILOX=_statements(
-            lambda *words: formulas.philox(words[:4], words[4:]),
-            ["c0", "c1", "c2", "c3", "k0", "k1"],
-        ),
-        TRANSFORM=_statements(functools.partial(formulas.transform, distribution, dtype), "ab"),
+        PHILOX=_statements(philox, ["c0", "c1", "c2", "c3", "k0", "k1"], literal),
+        TRANSFORM=_statements(transform, ["a", "b"], literal),
+        FLOAT64_CONSTANTS=", ".join(number.hex() for number in constants),
         THREADS=variant.threads,
         STEPS=variant.steps,
         RANK=variant.rank,
@@ -54,12 +67,14 @@ def source(distribution: str, dtype: np.dtype, variant: Variant) -> cuda.Source:
     )
 
 
-def _statements(formula: Callable[..., Sequence[Value]], inputs: Sequence[str]) -> str:
+def _statements(
+    formula: Callable[..., Sequence[Value]], inputs: Sequence[str], literal: Callable[[float], str]
+) -> str:
     statements: list[str] = []
 
     def apply(operation: str, *operands: Any) -> str:
         codes = [
-            each if isinstance(each, str) else f"decltype({operands[0]})({_literal(each)})"
+            each if isinstance(each, str) else f"decltype({operands[0]})({literal(each)})"
             for each in operands
         ]
         name = f"v{len(statements)}"
@@ -70,21 +85,13 @@ def _statements(formula: Callable[..., Sequence[Value]], inputs: Sequence[str]) 
     return " ".join([*statements, f"return {{{', '.join(each.code for each in results)}}};"])
 
 
-def _literal(number: float) -> str:
-    return f"{number:#x}ull" if isinstance(number, int) else number.hex()
-
-
-@functools.cache
-def _kernel(distribution: str, dtype: np.dtype, variant: Variant) -> Any:
-    return cuda.kernel(source(distribution, dtype, variant))
-
-
 class Compiled:
     def __init__(self, distribution: str, dtype: np.dtype) -> None:
         import cupy
 
         self._current_device = cupy.cuda.runtime.getDevice
-        self._kernel = functools.cache(functools.partial(_kernel, distribution, dtype))
+        self._kernel = functools.cache(lambda each: cuda.kernel(source(distribution, dtype, each)))
+        self._long = DENSE_LONG if distribution == "normal" else DENSE
         self._itemsize, self._lanes = dtype.itemsize, BLOCK_BYTES // dtype.itemsize
 
     def run_plain(self, out: Any, seed: int, block: int, skip: int) -> bool:
@@ -96,7 +103,7 @@ class Compiled:
             and memory.ptr % BLOCK_BYTES == skip * self._itemsize
         ):
             return False
-        variant = DENSE if count > _SHORT_BLOCKS * self._lanes else DENSE_SHORT
+        variant = self._long if count * self._itemsize > _LONG_BYTES else DENSE
         self._launch(variant, out, seed, block, skip, count)
         return True
 

@@ -1,6 +1,7 @@
 // Fills an array from the stream. The host defines:
 //   DTYPE               the element type T
 //   PHILOX, TRANSFORM   the formulas, as statements that end in a return
+//   FLOAT64_CONSTANTS   what those refer to as constants[i]
 //   THREADS, STEPS      threads in a block, and blocks of the stream that a thread generates
 //   DENSE, STAGED or ACROSS, to pick the kernel
 //   RANK, INDEX, ALIGNED  for the last two: the number of axes, a type that can count the
@@ -13,12 +14,16 @@ constexpr int LANES = 16 / sizeof(T);
 struct alignas(16) Block { T lane[LANES]; };
 struct Pair { T a, b; };
 
+// Each takes one instruction to load from here, and two as a literal.
+__constant__ float64 constants[] = {FLOAT64_CONSTANTS};
+
 __device__ inline uint4 philox(uint32 c0, uint32 c1, uint32 c2, uint32 c3, uint32 k0, uint32 k1) {
     PHILOX
 }
 
 template <class Word> __device__ Pair transform(Word a, Word b) { TRANSFORM }
 
+// A template, so that only the branch for this T is compiled.
 template <int COUNT = LANES> __device__ Block generate(uint64 seed, uint64 block) {
     const uint4 w = philox(block, block >> 32, 0, 0, seed, seed >> 32);
     Block values;
@@ -42,10 +47,14 @@ NAME(T* out, uint64 seed, uint64 first, int64 skip, int64 count) {
     Block* const blocks = reinterpret_cast<Block*>(out - skip);
     const int64 tile = int64(blockIdx.x) * THREADS * STEPS, mine = tile + threadIdx.x;
 
-    if (tile * LANES >= skip && (tile + THREADS * STEPS) * LANES <= skip + count) {
+    // Where the counter's high word holds for the whole tile, so does one of Philox's products.
+    const uint32 low = first + tile, high = (first + tile) >> 32;
+    const bool is_whole = tile * LANES >= skip && (tile + THREADS * STEPS) * LANES <= skip + count;
+    if (is_whole && low <= uint32(-THREADS * STEPS)) {
 #pragma unroll
         for (int step = 0; step < STEPS; ++step) {
-            blocks[mine + step * THREADS] = generate(seed, first + mine + step * THREADS);
+            const uint32 counter = low + threadIdx.x + step * THREADS;
+            blocks[mine + step * THREADS] = generate(seed, uint64(high) << 32 | counter);
         }
         return;
     }
@@ -147,8 +156,8 @@ NAME(char* out, uint64 seed, uint64 first, int64 skip, int64 count, const Layout
             T value = current.lane[lane];
 #pragma unroll
             for (int by = 1; by < LANES; ++by) {
-                const int from = lane + by;
-                if (phase == by) value = from < LANES ? current.lane[from % LANES] : next.lane[from % LANES];
+                const Block& from = lane + by < LANES ? current : next;
+                if (phase == by) value = from.lane[(lane + by) % LANES];
             }
             if (lane < left) store(out, value);
             out += stride;

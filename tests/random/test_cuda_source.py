@@ -8,8 +8,8 @@ from tests.nvrtc import OLDEST, TUNED, compile_source
 from tests.random.streams import each_stream
 
 VARIANTS = [
-    (cuda.DENSE, TUNED),
-    (cuda.DENSE_SHORT, OLDEST),
+    (cuda.DENSE_LONG, TUNED),
+    (cuda.DENSE, OLDEST),
     (cuda.STAGED._replace(counter="uint32"), TUNED),
     (cuda.STAGED._replace(rank=3, aligned=False), OLDEST),
     (cuda.ACROSS._replace(rank=2, counter="uint32"), TUNED),

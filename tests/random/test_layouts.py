@@ -89,6 +89,16 @@ def test_filling_in_pieces_equals_filling_at_once(xp, distribution, dtype, first
     assert_same_bits(out, expected)
 
 
+@each_stream
+def test_a_long_fill_across_the_carry_into_the_counters_high_word(xp, distribution, dtype):
+    per_block, count = 16 // np.dtype(dtype).itemsize, (33 << 20) // np.dtype(dtype).itemsize
+    offset = per_block * (2**32 - 12_345)
+    got = get(draw(xp, distribution, dtype, count, SEED, offset))
+    at = np.r_[0:count:997, count - 1]
+    exact = exact_values(distribution, got.dtype, SEED, offset + at)
+    np.testing.assert_allclose(got[at], exact.astype(float), 1e-6 * (distribution == "normal"))
+
+
 @pytest.mark.parametrize(("start", "offset"), [(0, 0), (3, 3), (1, 0)])
 def test_an_array_beyond_the_cache(monkeypatch, start, offset):
     monkeypatch.setattr(host, "cache_bytes", lambda: 1 << 16)
