@@ -121,8 +121,9 @@ class Compiled:
             grid = -(-count // variant.threads)
         else:
             grid = -(-(skip + count) // (variant.threads * variant.steps * self._lanes))
-        values = out, np.uint64(seed), np.uint64(block), skip, count, *table
-        self._kernel(variant)((grid,), (variant.threads,), values)
+        # RawKernel takes Python's integers 0.5 µs sooner than NumPy's, but only as int64.
+        start = (np.uint64(seed), np.uint64(block)) if (seed | block) >> 63 else (seed, block)
+        self._kernel(variant)((grid,), (variant.threads,), (out, *start, skip, count, *table))
 
 
 @functools.lru_cache(maxsize=1024)
