@@ -62,7 +62,11 @@ def check_same_place(arrays: Mapping[str, Array]) -> None:
 
 
 def check_same_kind(arrays: Mapping[str, Array]) -> None:
-    """Check that all share a shape and a dtype."""
+    check_same_dtype(arrays)
+    check_same_shape(arrays)
+
+
+def check_same_dtype(arrays: Mapping[str, Array]) -> None:
     (first_name, first), *others = arrays.items()
     for name, array in others:
         if array.dtype != first.dtype:
@@ -70,11 +74,21 @@ def check_same_kind(arrays: Mapping[str, Array]) -> None:
                 f"{first_name} has dtype {first.dtype} but {name} has {array.dtype}; "
                 "nothing is promoted"
             )
+
+
+def check_same_shape(arrays: Mapping[str, Array]) -> None:
+    (first_name, first), *others = arrays.items()
+    for name, array in others:
         if array.shape != first.shape:
             raise ValueError(
                 f"{first_name} has shape {first.shape} but {name} has {array.shape}; "
                 "nothing is broadcast"
             )
+
+
+def check_one_dimension(name: str, array: Array) -> None:
+    if array.ndim != 1:
+        raise ValueError(f"{name} has shape {array.shape}, but must have one dimension")
 
 
 def check_dtype(name: str, dtype: np.dtype, allowed: tuple[str, ...] = FLOATS + INTEGERS) -> None:

@@ -60,6 +60,8 @@ tuple_size = _c_function("PyTuple_Size", WORD, _POINTER)
 tuple_item = _c_function("PyTuple_GetItem", _POINTER, _POINTER, WORD)
 low_64_bits = _c_function("PyLong_AsUnsignedLongLongMask", WORD, _POINTER)
 is_subtype = _c_function("PyType_IsSubtype", _INT, _POINTER, _POINTER)
+allocate = _c_function("PyMem_RawMalloc", _POINTER, WORD)
+free = _c_function("PyMem_RawFree", _VOID, _POINTER)
 release_gil = _c_function("PyEval_SaveThread", _POINTER)
 acquire_gil = _c_function("PyEval_RestoreThread", _VOID, _POINTER)
 # These locks need no GIL, and are the one way to sleep and wake that every platform has.
