@@ -94,6 +94,21 @@ def _triad_in_two_passes(xp: Any, b: Any, c: Any, s: float, out: Any) -> Any:
     return xp.add(b, xp.multiply(c, s, out=out), out=out)
 
 
+def _add_at(out: Any, indices: Any, values: Any) -> Callable[[], Any]:
+    xp = _module_of(out)
+    if xp is not np and out.dtype == np.int64:  # CuPy's atomics take the unsigned type only
+        out, values = out.view(np.uint64), values.view(np.uint64)
+    return functools.partial(xp.add.at, out, indices, values)
+
+
+def _add_bincount(xp: Any, out: Any, indices: Any, values: Any) -> Any:
+    return xp.add(out, xp.bincount(indices, values, out.size), out=out, casting="unsafe")
+
+
+def _torch_add_bincount(torch: Any, out: Any, indices: Any, values: Any) -> Any:
+    return out.add_(torch.bincount(indices, values, len(out)).to(out.dtype))
+
+
 CPU, CUDA, BOTH = ("cpu",), ("cuda",), ("cpu", "cuda")
 
 
@@ -183,4 +198,15 @@ PEERS: dict[str, dict[str, tuple[tuple[str, ...], Peer]]] = {
         lambda random, out: random.standard_normal(out.size, out.dtype),
         lambda torch, out, seed: out.normal_(),
     ),
+    "scatter_add": {
+        "NumPy add.at": (CPU, _add_at),
+        "CuPy add.at": (CUDA, _add_at),
+        **_numpy_and_cupy(_add_bincount, " bincount"),
+        "PyTorch index_add_": (BOTH, _torch(lambda torch, out, i, v: out.index_add_(0, i, v))),
+        "PyTorch bincount": (BOTH, _torch(_torch_add_bincount)),
+    },
+    "bincount": {
+        **_numpy_and_cupy(lambda xp, indices, weights: xp.bincount(indices, weights)),
+        "PyTorch": (BOTH, _torch(lambda torch, indices, weights: torch.bincount(indices, weights))),
+    },
 }

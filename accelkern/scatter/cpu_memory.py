@@ -1,0 +1,81 @@
+"""Memory operations that the CPU loops need and Numba lacks."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from ..runtime.intrinsics import WORD, Definition, call
+from ..runtime.vectors import Vectors
+
+# Updates that are staged at a time. Their bins and terms stay in L1 beside the totals.
+BLOCK = 512
+_I32 = ir.IntType(32)
+
+
+@intrinsic
+def stack_block(typing: Any) -> Definition:
+    """The address of room for BLOCK 8-byte values, until the function returns."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        with builder.goto_entry_block():
+            room = builder.alloca(WORD, size=BLOCK)
+        room.align = 64
+        return builder.ptrtoint(room, WORD)
+
+    return types.int64(), emit
+
+
+@intrinsic
+def prefetch(typing: Any, address: Any) -> Definition:
+    """Ask for a cache line. Any address will do, mapped or not."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        line = builder.inttoptr(values[0], ir.IntType(8).as_pointer())
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _I32(0), _I32(3), _I32(1))
+
+    return types.void(types.int64), emit
+
+
+def held_dtype(dtype: np.dtype) -> np.dtype:
+    """What `accessors` hold an element as: Numba has no 16-bit floats."""
+    return dtype if dtype.kind in "iu" or dtype.itemsize > 2 else np.dtype(np.float32)
+
+
+def accessors(dtype: np.dtype) -> tuple[Any, Any]:
+    """load(base, offset) and store(base, offset, value), at any alignment; offsets are bytes."""
+    held = getattr(types, held_dtype(dtype).name)
+    is_narrow = held_dtype(dtype) != dtype
+
+    def place(context: Any, builder: Any, values: Any) -> tuple[Vectors, Any]:
+        # An offset from a pointer, unlike a sum of integers, lets LLVM vectorise the loop around.
+        one = Vectors(context, builder, dtype, 1)
+        byte = builder.gep(builder.inttoptr(values[0], ir.IntType(8).as_pointer()), [values[1]])
+        return one, builder.bitcast(byte, one.stored.element.as_pointer())
+
+    @intrinsic
+    def load(typing: Any, base: Any, offset: Any) -> Definition:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            one, at = place(context, builder, values)
+            value = builder.load(at, align=1)
+            if not is_narrow:
+                return value
+            return builder.bitcast(one.widen(builder.bitcast(value, one.stored)), one.element)
+
+        return held(types.int64, types.int64), emit
+
+    @intrinsic
+    def store(typing: Any, base: Any, offset: Any, value: Any) -> Definition:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            one, at = place(context, builder, values)
+            value = values[2]
+            if is_narrow:
+                narrow = one.narrow(builder.bitcast(value, one.held))
+                value = builder.bitcast(narrow, one.stored.element)
+            builder.store(value, at, align=1)
+
+        return types.void(types.int64, types.int64, held), emit
+
+    return load, store

@@ -1,0 +1,98 @@
+// How a grid reads the updates, and how it reports an index that is out of range.
+#include "../runtime/numbers.cuh"
+
+template <bool, class Yes, class No> struct Choose { using Type = Yes; };
+template <class Yes, class No> struct Choose<false, Yes, No> { using Type = No; };
+
+using Index = INDEX;
+using Bin = BIN;
+constexpr Bin NO_BIN = ~Bin(0);
+constexpr int WARP = 32;
+constexpr uint32 ALL_LANES = ~0u;
+// A warp reads one tile at a time, of which each thread holds UNROLL packs of PACK neighbours.
+constexpr int TILE = WARP * PACK * UNROLL;
+
+template <class T> struct alignas(sizeof(T) * PACK < 16 ? sizeof(T) * PACK : 16) Pack {
+    T item[PACK];
+};
+
+__device__ inline int lane() { return threadIdx.x % WARP; }
+__device__ inline int place_in_tile(int pack, int item) {
+    return (pack * WARP + lane()) * PACK + item;
+}
+
+template <class T> struct Input {
+    const char* data;
+    int64 stride;
+
+    __device__ T operator[](int64 position) const {
+        return *reinterpret_cast<const T*>(data + position * stride);
+    }
+
+    // A tile of fewer than TILE elements is filled up with its last one.
+    __device__ void read(int64 start, int length, Pack<T> (&packs)[UNROLL]) const {
+        if (length == TILE && stride == sizeof(T) && uint64(data) % alignof(Pack<T>) == 0) {
+            const auto* from = reinterpret_cast<const Pack<T>*>(data + start * sizeof(T));
+#pragma unroll
+            for (int pack = 0; pack < UNROLL; ++pack) packs[pack] = from[pack * WARP + lane()];
+            return;
+        }
+#pragma unroll
+        for (int pack = 0; pack < UNROLL; ++pack) {
+#pragma unroll
+            for (int item = 0; item < PACK; ++item) {
+                const int place = min(place_in_tile(pack, item), length - 1);
+                packs[pack].item[item] = (*this)[start + place];
+            }
+        }
+    }
+};
+
+// One of `parts` consecutive stretches of the updates, for a block to work through.
+struct Stretch {
+    int64 start, stop;
+
+    __device__ Stretch(int64 count, uint32 part, uint32 parts) {
+        const int64 tiles = (count + TILE - 1) / TILE;
+        start = tiles * part / parts * TILE;
+        stop = min(tiles * (part + 1) / parts * TILE, count);
+    }
+
+    template <class Visit> __device__ void for_each_tile(Visit visit) const {
+        for (int64 at = start + threadIdx.x / WARP * TILE; at < stop; at += BLOCK / WARP * TILE) {
+            visit(at, int(min(stop - at, int64(TILE))));
+        }
+    }
+
+    template <class Visit> __device__ void for_each_index(Input<Index> indices, Visit visit) const {
+        for_each_tile([&](int64 at, int length) {
+            Pack<Index> packs[UNROLL];
+            indices.read(at, length, packs);
+#pragma unroll
+            for (int each = 0; each < UNROLL * PACK; ++each) {
+                visit(packs[each / PACK].item[each % PACK]);
+            }
+        });
+    }
+};
+
+// A negative index counts from the end. 32-bit bins number fewer than 2^31.
+__device__ inline Bin bin_of(Index index, Bin bins) {
+    using Wide = Choose<sizeof(Index) == 8, uint64, Bin>::Type;
+    const Wide bin = Wide(index) + (index > 0 || index == 0 ? 0 : bins);
+    return bin < bins ? Bin(bin) : NO_BIN;
+}
+
+__device__ inline bool block_finds_bad_index(Stretch stretch, Input<Index> indices, Bin bins) {
+    bool bad = false;
+    stretch.for_each_index(indices, [&](Index index) { bad |= bin_of(index, bins) == NO_BIN; });
+    return __syncthreads_or(bad);
+}
+
+// Each call has a ticket of its own, so that these two words never need to be cleared.
+struct Verdict {
+    int64 *on_device, *on_host, ticket;
+
+    __device__ void refuse() const { *on_device = *on_host = ticket; }
+    __device__ bool is_refused() const { return *on_device == ticket; }
+};

@@ -1,0 +1,188 @@
+"""scatter_add and bincount, over the number of bins and the distribution of the indices."""
+
+from typing import Any
+
+import numpy as np
+
+from . import peers
+from .harness import (
+    Bandwidth,
+    Count,
+    Device,
+    Job,
+    Latency,
+    WrongResult,
+    dtype_of,
+    kernel,
+    pattern,
+    sample_positions,
+)
+
+# Bound by the call; too few for threads; in the last-level cache; beyond it.
+TINY, SMALL, CACHED, LARGE = (Count(1 << power) for power in (7, 14, 20, 25))
+# Up to 32Ki bins fit in a GPU's shared memory and 1Mi in a last-level cache; 64Mi fit in neither.
+ONE, FEW, SOME, MANY, MILLION, HUGE = (Count(1 << power) for power in (0, 6, 12, 15, 20, 26))
+BINS = [ONE, FEW, SOME, MANY, MILLION, HUGE]
+DISTRIBUTIONS = ["uniform", "zipf", "sorted"]
+INDEX_TYPES = ["int32", "int64"]
+DTYPES = ["float16", "float32", "float64", "int32", "int64"]
+# The first bin then takes a fifth of the updates.
+ZIPF_EXPONENT = 1.2
+
+
+def indices_of(device: Device, size: int, index: str, bins: int, distribution: str) -> Any:
+    """Made once for the cases that share them, which follow each other in the grid."""
+    key = size, index, bins, distribution
+    held = device.once(("scatter indices", size), dict)
+    if key not in held:
+        if size >= LARGE:  # all of them together would take several gigabytes
+            held.clear()
+        held[key] = _make_indices(device, *key)
+    return held[key]
+
+
+def _make_indices(device: Device, size: int, index: str, bins: int, distribution: str) -> Any:
+    def uniform() -> Any:
+        return device.xp.asarray(np.random.default_rng(0).integers(2**32, size=size, dtype="u4"))
+
+    def zipf() -> Any:
+        # Rounding a power law, which is far quicker than rejection sampling and as skewed.
+        ranks = ((words + 1.0) / 2**32) ** (1 / (1 - ZIPF_EXPONENT)) / 2 - 0.5
+        return device.xp.minimum(ranks, 2.0**62).astype(np.int64).astype(np.uint32)
+
+    words = device.once(("scatter words", size), uniform)
+    if distribution == "zipf":
+        words = device.once(("scatter ranks", size), zipf)
+    indices = (words % np.uint32(bins)).astype(index)
+    if distribution == "sorted":
+        indices.sort()
+    return indices
+
+
+def _values_of(device: Device, size: int, dtype: str) -> Any:
+    if dtype != "float16":
+        return device.input(0, size, dtype)
+    values = device.output(size, dtype, slot=1)
+    device.fill(values, pattern(0, values.dtype) / 16)  # so that all fit in one finite bin
+    return values
+
+
+def _expect_sums(device: Device, got: Any, indices: Any, values: Any, start: int = 0) -> None:
+    """Compare bins that the updates reach, and others, with the array library's float64 sums."""
+    reached = device.read(indices, sample_positions(indices.shape))
+    bins = np.union1d(reached, *sample_positions(got.shape))
+    expected = np.zeros(bins.size)
+    sums = device.xp.bincount(indices, values)
+    present = bins < sums.size
+    expected[present] = device.read(sums, bins[present])
+    found = device.read(got, bins).astype(np.float64)
+    # A float32 that takes millions of terms one by one drifts by a percent or two.
+    tolerance = {"float16": 2**-5, "float32": 2**-5, "float64": 2**-30}.get(got.dtype.name, 0)
+    expected += start
+    if got.dtype == np.int32:
+        expected = expected.astype(np.int64).astype(np.int32)
+    wrong = np.flatnonzero(~(abs(found - expected) <= tolerance * abs(expected)))
+    if wrong.size:
+        first = wrong[0]
+        raise WrongResult(f"bin {bins[first]} holds {found[first]} instead of {expected[first]}")
+
+
+def scatter_job(device: Device, indices: Any, bins: int, dtype: str) -> Job:
+    values, out = _values_of(device, indices.size, dtype), device.output(bins, dtype)
+
+    def check(call: Any) -> None:
+        # Floats start from zero, beside which no term can hide in the tolerance.
+        start = 7 if dtype_of(dtype).kind == "i" else 0
+        out.fill(start)
+        call()
+        _expect_sums(device, out, indices, values, start)
+
+    nbytes, memory = indices.nbytes + values.nbytes, indices.size >= LARGE
+    arguments, rivals = (out, indices, values), peers.of("scatter_add", device)
+    return Job(kernel("scatter_add"), arguments, nbytes, check, memory, rivals, indices.size)
+
+
+def bincount_job(device: Device, indices: Any, weights: str) -> Job:
+    values = None if weights == "none" else _values_of(device, indices.size, weights)
+    return Job(
+        kernel("bincount"),
+        (indices, values),
+        nbytes=indices.nbytes + (0 if values is None else values.nbytes),
+        check=lambda call: _expect_sums(device, call(), indices, values),
+        memory=indices.size >= LARGE,
+        peers=peers.of("bincount", device),
+        updates=indices.size,
+    )
+
+
+class _Scatter(Bandwidth):
+    version = 1
+    _INDEX_AXES = {
+        "size": [SMALL, CACHED, LARGE],
+        "index": INDEX_TYPES,
+        "bins": BINS,
+        "distribution": DISTRIBUTIONS,
+    }
+
+    @staticmethod
+    def exists(size: int, index: str, bins: int, distribution: str, **others: Any) -> bool:
+        if bins == HUGE and (size, index, distribution) != (LARGE, "int32", "uniform"):
+            return False
+        return (bins > 1 or distribution == "uniform") and (size == LARGE or index == "int32")
+
+
+def _case(backend: str, size: int, bins: int, distribution: str, **others: str) -> dict[str, Any]:
+    named = {"backend": backend, "size": size, "bins": bins, "distribution": distribution}
+    return {"index": "int32", **named, **others}
+
+
+class ScatterAdd(_Scatter):
+    axes = {**_Scatter._INDEX_AXES, "dtype": DTYPES}
+    default = [
+        _case("cpu", CACHED, ONE, "uniform", dtype="float32"),
+        _case("cpu", CACHED, FEW, "uniform", dtype="float32"),
+        _case("cpu", CACHED, SOME, "uniform", dtype="float16"),
+        _case("cpu", CACHED, SOME, "sorted", dtype="int64"),
+        _case("cpu", CACHED, MANY, "zipf", dtype="float32"),
+        _case("cpu", CACHED, MILLION, "uniform", dtype="float64"),
+        _case("cpu", SMALL, SOME, "uniform", dtype="int32"),
+        _case("cpu", SMALL, MILLION, "uniform", dtype="float16"),
+        _case("cuda", LARGE, FEW, "uniform", dtype="float32"),
+        _case("cuda", LARGE, MANY, "zipf", dtype="float32"),
+        _case("cuda", LARGE, MANY, "uniform", dtype="int64"),
+        _case("cuda", LARGE, MILLION, "uniform", dtype="float32"),
+        _case("cuda", LARGE, MILLION, "zipf", dtype="float32"),
+        _case("cuda", LARGE, MILLION, "sorted", dtype="float32"),
+        _case("cuda", CACHED, MILLION, "uniform", dtype="float64"),
+        _case("cuda", SMALL, MILLION, "uniform", dtype="float16"),
+    ]
+
+    def prepare(self, device: Device, dtype: str, **case: Any) -> Job:
+        return scatter_job(device, indices_of(device, **case), case["bins"], dtype)
+
+
+class Bincount(_Scatter):
+    axes = {**_Scatter._INDEX_AXES, "weights": ["none", *DTYPES]}
+    default = [
+        _case("cpu", CACHED, SOME, "uniform", weights="none"),
+        _case("cpu", CACHED, FEW, "uniform", weights="float32"),
+        _case("cuda", LARGE, SOME, "uniform", weights="none"),
+        _case("cuda", LARGE, SOME, "uniform", weights="float32"),
+    ]
+
+    def prepare(self, device: Device, weights: str, **case: Any) -> Job:
+        return bincount_job(device, indices_of(device, **case), weights)
+
+
+class Call(Latency):
+    """On a GPU these calls include the wait for the verdict on the indices."""
+
+    version = 1
+    axes = {"kernel": ["scatter_add", "bincount"], "index": INDEX_TYPES, "dtype": DTYPES}
+    default = [{"index": "int64", "dtype": "float64"}]
+
+    def prepare(self, device: Device, kernel: str, index: str, dtype: str) -> Job:
+        indices = indices_of(device, TINY, index, FEW, "uniform")
+        if kernel == "bincount":
+            return bincount_job(device, indices, dtype)
+        return scatter_job(device, indices, FEW, dtype)

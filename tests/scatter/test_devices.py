@@ -1,0 +1,41 @@
+import pytest
+
+import accelkern as ak
+
+
+@pytest.mark.parametrize("count", [1000, 100_000, 3_000_000])
+def test_work_follows_the_current_stream_and_waits_for_no_other(cupy, count):
+    spin = cupy.RawKernel(
+        """extern "C" __global__ void spin(long long cycles) {
+            for (long long start = clock64(); clock64() - start < cycles;) {}
+        }""",
+        "spin",
+    )
+    indices, other = cupy.zeros(count, "i4"), cupy.cuda.Stream(non_blocking=True)
+
+    def work(cycles):
+        spin((1,), (1,), (cycles,))
+        indices.fill(2)
+        return ak.scatter_add(cupy.zeros(3, "i8"), indices, 1), ak.bincount(indices)
+
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream(non_blocking=True):
+        work(1), indices.fill(-9)  # compiles and allocates, either of which may wait
+        cupy.cuda.Device().synchronize()
+        with other:
+            spin((1,), (1,), (1_000_000_000,))
+        assert [result.tolist() for result in work(20_000_000)] == [[0, 0, count]] * 2
+    assert not other.done
+
+
+def test_arrays_on_another_device(cupy):
+    if cupy.cuda.runtime.getDeviceCount() < 2:
+        pytest.skip("needs two GPUs")
+    here = cupy.ones(100, "i4")
+    ak.scatter_add(cupy.zeros(2, "i4"), here, here)
+    with cupy.cuda.Device(1):
+        out, there = cupy.zeros(2, "i4"), cupy.ones(100, "i4")
+    assert ak.scatter_add(out, there, there).tolist() == [0, 100]
+    assert ak.bincount(there).device.id == 1
+    with pytest.raises(ValueError, match=r"device 1 but indices is a CuPy array on device 0"):
+        ak.scatter_add(out, here, there)
