@@ -31,7 +31,7 @@ ZIPF_EXPONENT = 1.2
 
 
 def indices_of(device: Device, size: int, index: str, bins: int, distribution: str) -> Any:
-    """Made once for the cases that share them, which follow each other in the grid."""
+    """Made once for the cases that share them."""
     key = size, index, bins, distribution
     held = device.once(("scatter indices", size), dict)
     if key not in held:
@@ -115,20 +115,19 @@ def bincount_job(device: Device, indices: Any, weights: str) -> Job:
     )
 
 
-class _Scatter(Bandwidth):
-    version = 1
-    _INDEX_AXES = {
-        "size": [SMALL, CACHED, LARGE],
-        "index": INDEX_TYPES,
-        "bins": BINS,
-        "distribution": DISTRIBUTIONS,
-    }
+# The slowest-changing axes come first, so that cases with the same indices follow each other.
+_INDEX_AXES: dict[str, list] = {
+    "size": [SMALL, CACHED, LARGE],
+    "index": INDEX_TYPES,
+    "bins": BINS,
+    "distribution": DISTRIBUTIONS,
+}
 
-    @staticmethod
-    def exists(size: int, index: str, bins: int, distribution: str, **others: Any) -> bool:
-        if bins == HUGE and (size, index, distribution) != (LARGE, "int32", "uniform"):
-            return False
-        return (bins > 1 or distribution == "uniform") and (size == LARGE or index == "int32")
+
+def _exists(size: int, index: str, bins: int, distribution: str, **others: Any) -> bool:
+    if bins == HUGE and (size, index, distribution) != (LARGE, "int32", "uniform"):
+        return False
+    return (bins > 1 or distribution == "uniform") and (size == LARGE or index == "int32")
 
 
 def _case(backend: str, size: int, bins: int, distribution: str, **others: str) -> dict[str, Any]:
@@ -136,8 +135,10 @@ def _case(backend: str, size: int, bins: int, distribution: str, **others: str) 
     return {"index": "int32", **named, **others}
 
 
-class ScatterAdd(_Scatter):
-    axes = {**_Scatter._INDEX_AXES, "dtype": DTYPES}
+class ScatterAdd(Bandwidth):
+    version = 1
+    exists = staticmethod(_exists)
+    axes = {**_INDEX_AXES, "dtype": DTYPES}
     default = [
         _case("cpu", CACHED, ONE, "uniform", dtype="float32"),
         _case("cpu", CACHED, FEW, "uniform", dtype="float32"),
@@ -161,8 +162,10 @@ class ScatterAdd(_Scatter):
         return scatter_job(device, indices_of(device, **case), case["bins"], dtype)
 
 
-class Bincount(_Scatter):
-    axes = {**_Scatter._INDEX_AXES, "weights": ["none", *DTYPES]}
+class Bincount(Bandwidth):
+    version = 1
+    exists = staticmethod(_exists)
+    axes = {**_INDEX_AXES, "weights": ["none", *DTYPES]}
     default = [
         _case("cpu", CACHED, SOME, "uniform", weights="none"),
         _case("cpu", CACHED, FEW, "uniform", weights="float32"),

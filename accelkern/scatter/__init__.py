@@ -48,12 +48,12 @@ def scatter_add(out: Array, indices: Array, values: Any) -> Array:
 def bincount(indices: Array, weights: Array = None, minlength: int = 0) -> Array:
     """How often each index occurs (int64), or the sum of its weights (float64)."""
     try:
-        compiled = _known_counts[
+        count_plain = _known_counts[
             type(indices), indices.dtype, None if weights is None else weights.dtype
         ]
     except (AttributeError, KeyError, TypeError):
         return _checked_count(indices, weights, minlength)
-    result = compiled.count_plain(indices, weights, minlength)
+    result = count_plain(indices, weights, minlength)
     return _checked_count(indices, weights, minlength) if result is None else result
 
 
@@ -98,9 +98,8 @@ def _checked_count(indices: Array, weights: Array, minlength: int) -> Array:
     weight_dtype = None if weights is None else flat[1].dtype
     kind = Kind(np.dtype(np.int64 if weights is None else np.float64), flat[0].dtype, weight_dtype)
     compiled = _compiled(arguments.is_cuda(indices), kind)
-    _known_counts[type(indices), indices.dtype, None if weights is None else weights.dtype] = (
-        compiled
-    )
+    key = type(indices), indices.dtype, None if weights is None else weights.dtype
+    _known_counts[key] = compiled.count_plain
     result = compiled.count(flat[0], None if weights is None else flat[1], minlength)
     if result is None:
         least, largest = _extremes(indices)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 
-from ..runtime import cpython, host, jit, threads
+from ..runtime import cpython, jit, threads
 from ..runtime.intrinsics import address_of, call_task, pointer, stack_words
 from . import cpu_blocks as blocks
 from . import cpu_parts as parts
@@ -20,13 +20,16 @@ _UPDATES_OF_A_PART = 1 << 14
 _SURVEY_BYTES = 256 << 10
 _MERGE_BYTES = 256 << 10
 _MOST_CHUNKS = 128
+# Each slice of the bins reads all the updates, which with more slices takes longer than adding.
+_MOST_SLICES = 8
 # A row of scratch memory is cleared and merged, which pays from this many updates a bin.
-_UPDATES_OF_A_BIN = 4
-# Scratch memory of at least this much a thread still fits in the caches.
-_THREAD_CACHE_BYTES = 2 << 20
+_UPDATES_OF_A_BIN = 2
+# Scratch memory may be this large, or that much a thread. From 32 MiB on, malloc maps fresh pages
+# for each call, which took as long as the sums.
+_SCRATCH_BYTES = 24 << 20
+_SCRATCH_BYTES_OF_A_THREAD = 2 << 20
 # All the copies of a row must leave room in L1 for the updates.
 _COPIED_BYTES = 4 << 10
-_NEAR_BYTES = 512 << 10
 # Rows start on lines of their own, at distances that map to different cache sets.
 _LINE = 128
 
@@ -48,12 +51,12 @@ class Route(NamedTuple):
 def choose_route(total_bytes: int, bins: int, count: int, thread_count: int) -> Route:
     workers = max(1, min(thread_count, count // _UPDATES_OF_A_PART))
     pitch = (bins * total_bytes // _LINE + 1 | 1) * _LINE
-    room = max(host.cache_bytes() // 2, workers * _THREAD_CACHE_BYTES)
-    rows = min(count // (_UPDATES_OF_A_BIN * bins), room // pitch)
+    room = max(_SCRATCH_BYTES, workers * _SCRATCH_BYTES_OF_A_THREAD)
+    rows = min(count // (_UPDATES_OF_A_BIN * bins), room // max(bins * total_bytes, _LINE))
     if rows < min(workers, 2):
-        return Route(1, workers, 0, 0)
+        return Route(1, min(workers, _MOST_SLICES), 0, 0)
     if rows < workers:
-        return Route(rows, workers // rows, 1, pitch)
+        return Route(rows, min(workers // rows, _MOST_SLICES), 1, pitch)
     copies = blocks.COPIES if pitch <= _COPIED_BYTES and rows >= workers * blocks.COPIES else 1
     # More stretches balance the load and shorten the float32 sums, while their rows cost little.
     cheap = min(rows // (32 * copies), count // (8 * _UPDATES_OF_A_PART), _MOST_CHUNKS)
@@ -114,7 +117,7 @@ class Compiled:
             rows = route.stretches * route.copies
             scratch = np.empty(rows * route.pitch, np.uint8)
             totals = scratch, total.itemsize
-            add = (blocks.add_near if route.pitch <= _NEAR_BYTES else blocks.add_far)(total)
+            add = blocks.add_near(total)
         else:
             if not checked:
                 least, largest = self._extremes(indices)
@@ -136,16 +139,24 @@ class Compiled:
             threads.run(parts.merge(self._out), bins, grain, *merged)
         return not refused[0]
 
-    def count_plain(self, indices: Any, weights: Any, minlength: Any) -> Any:
-        if type(minlength) is not int or minlength < 0:
-            return None
-        values = self._one if weights is None else weights
-        bins = _bins_entry()(self._plan_address, indices, values)
-        if bins < 0:
-            return self.count(indices, weights, minlength) if bins == _LARGE else None
-        out = np.zeros(bins if bins > minlength else minlength, self._kind.out)
-        self._small(self._plan_address, out, indices, values)
-        return out
+    @functools.cached_property
+    def count_plain(self) -> Callable:
+        """A closure, since attribute look-ups would be a fifth of a small call's time."""
+        plan, bins_needed, add, zeros = self._plan_address, _bins_entry(), self._small, np.zeros
+        dtype, one = self._kind.out, self._one
+
+        def count_plain(indices: Any, weights: Any, minlength: Any) -> Any:
+            if type(minlength) is not int or minlength < 0:
+                return None
+            values = one if weights is None else weights
+            bins = bins_needed(plan, indices, values)
+            if bins < 0:
+                return self.count(indices, weights, minlength) if bins == _LARGE else None
+            out = zeros(bins if bins > minlength else minlength, dtype)
+            add(plan, out, indices, values)
+            return out
+
+        return count_plain
 
     def count(self, indices: Any, weights: Any, minlength: int) -> Any:
         least, largest = self._extremes(indices) if indices.size else (0, -1)

@@ -72,6 +72,10 @@ def read_values(dtype: np.dtype, total: np.dtype) -> Callable:
         if stride == size:
             for at in range(stop - start):
                 terms[at] = load(first, at * size)
+        elif stride == 0:
+            value = load(first, 0)
+            for at in range(stop - start):
+                terms[at] = value
         else:
             for at in range(stop - start):
                 terms[at] = load(first, at * stride)
@@ -97,16 +101,9 @@ def _sum_of(terms: Any, count: int) -> Any:
     return total
 
 
-@jit.helper
-def _prefetch_inputs(words: Any, start: int, stop: int) -> None:
-    for at in range(start, stop, 8):
-        prefetch(words[NEXT_INDICES] + at * words[INDEX_STRIDE])
-        prefetch(words[NEXT_VALUES] + at * words[VALUE_STRIDE])
-
-
 @jit.task
 def add_near(total: np.dtype) -> Callable:
-    """For dense totals that are in a core's own caches."""
+    """For dense totals that fit in the caches."""
     (load, store), size, kind = accessors(total), total.itemsize, total.type
     part = BLOCK // COPIES
 
@@ -128,10 +125,8 @@ def add_near(total: np.dtype) -> Callable:
                 prefetch(next_indices + step * index_step)
                 prefetch(next_values + step * value_step)
                 for turn in range(2 * COPIES):
-                    copy, at = (
-                        totals + turn % COPIES * pitch,
-                        turn % COPIES * part + 2 * step + turn // COPIES,
-                    )
+                    copy = totals + turn % COPIES * pitch
+                    at = turn % COPIES * part + 2 * step + turn // COPIES
                     place = bins[at] * size
                     store(copy, place, load(copy, place) + terms[at])
 
@@ -153,11 +148,18 @@ def add_far(total: np.dtype) -> Callable:
         ahead = min(_AHEAD, count)
         for at in range(ahead):
             prefetch(totals + bins[at] * stride)
-        for at in range(count - ahead):
-            prefetch(totals + bins[at + _AHEAD] * stride)
-            place = bins[at] * stride
-            store(totals, place, load(totals, place) + terms[at])
-        for at in range(count - ahead, count):
+        steps = (count - ahead) // 8
+        next_indices, index_step = words[NEXT_INDICES], 8 * words[INDEX_STRIDE]
+        next_values, value_step = words[NEXT_VALUES], 8 * words[VALUE_STRIDE]
+        for step in range(steps):
+            prefetch(next_indices + step * index_step)
+            prefetch(next_values + step * value_step)
+            for turn in range(8):
+                at = 8 * step + turn
+                prefetch(totals + bins[at + _AHEAD] * stride)
+                place = bins[at] * stride
+                store(totals, place, load(totals, place) + terms[at])
+        for at in range(8 * steps, count):
             place = bins[at] * stride
             store(totals, place, load(totals, place) + terms[at])
 

@@ -12,6 +12,7 @@ from ..runtime.vectors import Vectors
 
 # Updates that are staged at a time. Their bins and terms stay in L1 beside the totals.
 BLOCK = 512
+KEEP_LANES = 8
 _I32 = ir.IntType(32)
 
 
@@ -37,6 +38,37 @@ def prefetch(typing: Any, address: Any) -> Definition:
         call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _I32(0), _I32(3), _I32(1))
 
     return types.void(types.int64), emit
+
+
+@intrinsic
+def keep_in_range(
+    typing: Any, bins: Any, terms: Any, kept_terms: Any, at: Any, kept: Any, low: Any, high: Any
+) -> Definition:
+    """Of KEEP_LANES updates from `at`, move those with low <= bin < high to `kept`; count them."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        bins, terms, kept_terms, at, kept, low, high = values
+        words, lanes = ir.VectorType(WORD, KEEP_LANES), ir.VectorType(_I32, KEEP_LANES)
+        term = context.get_value_type(signature.args[1].dtype)
+
+        def place(array: Any, index: Any, element: Any) -> Any:
+            vector = ir.VectorType(element, KEEP_LANES)
+            return builder.bitcast(builder.gep(array, [index]), vector.as_pointer())
+
+        def repeated(word: Any) -> Any:
+            first = builder.insert_element(words(ir.Undefined), word, _I32(0))
+            return builder.shuffle_vector(first, first, lanes(None))
+
+        offsets = builder.sub(builder.load(place(bins, at, WORD), align=1), repeated(low))
+        inside = builder.icmp_unsigned("<", offsets, repeated(builder.sub(high, low)))
+        for source, target, element in (bins, bins, WORD), (terms, kept_terms, term):
+            vector = builder.load(place(source, at, element), align=1)
+            name = f"llvm.experimental.vector.compress.v{KEEP_LANES}{element}"
+            packed = call(builder, name, vector.type, vector, inside, vector.type(ir.Undefined))
+            builder.store(packed, place(target, kept, element), align=1)
+        return builder.zext(builder.ctpop(builder.bitcast(inside, ir.IntType(KEEP_LANES))), WORD)
+
+    return types.int64(bins, terms, kept_terms, *[types.int64] * 4), emit
 
 
 def held_dtype(dtype: np.dtype) -> np.dtype:

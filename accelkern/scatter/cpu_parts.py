@@ -8,7 +8,15 @@ import numpy as np
 from ..runtime import jit
 from ..runtime.intrinsics import call_task, pointer, stack_words
 from . import cpu_blocks as blocks
-from .cpu_memory import BLOCK, accessors, held_dtype, stack_block
+from .cpu_memory import (
+    BLOCK,
+    KEEP_LANES,
+    accessors,
+    held_dtype,
+    keep_in_range,
+    prefetch,
+    stack_block,
+)
 
 # The words of `accumulate`. The tasks of cpu_blocks, and whether dense values need staging:
 READ_INDICES, READ_VALUES, STAGES_VALUES, ADD = range(4)
@@ -61,7 +69,6 @@ def accumulate(word: np.dtype, zero: int) -> Callable:
         block, staged_terms = stack_words(), stack_block()
         _describe(block, words, stretch, part)
         block[blocks.BINS] = stack_block()
-        staged_bins = pointer(block[blocks.BINS], np.int64)
         for copy in range(words[COPIES]):
             row = pointer(block[blocks.TOTALS] + copy * words[PITCH], kind)
             for at in range(low, high):
@@ -87,7 +94,7 @@ def accumulate(word: np.dtype, zero: int) -> Callable:
 
             if block[blocks.LEAST] < low or block[blocks.LARGEST] >= high:
                 terms = pointer(block[blocks.TERMS], kind)
-                length = _keep(staged_bins, terms, pointer(staged_terms, kind), length, low, high)
+                length = _keep(block, terms, pointer(staged_terms, kind), length, low, high)
                 block[blocks.TERMS] = staged_terms
             if length:
                 call_task(words[ADD], block, 0, length, 0)
@@ -130,10 +137,17 @@ def _wrap(block: Any, length: int, bins: int) -> bool:
 
 
 @jit.helper
-def _keep(bins: Any, terms: Any, kept_terms: Any, length: int, low: int, high: int) -> int:
+def _keep(block: Any, terms: Any, kept_terms: Any, length: int, low: int, high: int) -> int:
     """Move the updates of one slice to the front, with no branch to mispredict; count them."""
-    kept = 0
-    for at in range(length):
+    bins = pointer(block[blocks.BINS], np.int64)
+    next_indices, index_stride = block[blocks.NEXT_INDICES], block[blocks.INDEX_STRIDE]
+    next_values, value_stride = block[blocks.NEXT_VALUES], block[blocks.VALUE_STRIDE]
+    kept, whole = 0, length - length % KEEP_LANES
+    for at in range(0, whole, KEEP_LANES):
+        prefetch(next_indices + at * index_stride)
+        prefetch(next_values + at * value_stride)
+        kept += keep_in_range(bins, terms, kept_terms, at, kept, low, high)
+    for at in range(whole, length):
         bins[kept] = bin_ = bins[at]
         kept_terms[kept] = terms[at]
         kept += np.uint64(bin_ - low) < np.uint64(high - low)
