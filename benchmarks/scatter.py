@@ -33,7 +33,7 @@ ZIPF_EXPONENT = 1.2
 def indices_of(device: Device, size: int, index: str, bins: int, distribution: str) -> Any:
     """Made once for the cases that share them."""
     key = size, index, bins, distribution
-    held = device.once(("scatter indices", size), dict)
+    held: dict[tuple, Any] = device.once(("scatter indices", size), dict)
     if key not in held:
         if size >= LARGE:  # all of them together would take several gigabytes
             held.clear()

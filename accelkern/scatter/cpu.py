@@ -73,9 +73,9 @@ class Compiled:
         self._kind, self._out = kind, _bits(kind.out)
         self._total = total = held_dtype(self._out)
         self._is_narrow = total != self._out
-        value = self._out if kind.value is None or kind.value == kind.out else kind.value
+        value = self._out if kind.values is None or kind.values == kind.out else kind.values
         self._readers = (
-            blocks.read_indices(kind.index),
+            blocks.read_indices(kind.indices),
             blocks.read_values(value, total),
             value != total,
         )
@@ -85,7 +85,11 @@ class Compiled:
         self._add_in_place = (
             blocks.add_narrow(self._out) if self._is_narrow else blocks.add_far(total)
         )
-        sizes = kind.out.itemsize, kind.index.itemsize, 0 if kind.value is None else value.itemsize
+        sizes = (
+            kind.out.itemsize,
+            kind.indices.itemsize,
+            0 if kind.values is None else value.itemsize,
+        )
         self._plan = np.array(
             [
                 *self._readers,
@@ -105,7 +109,7 @@ class Compiled:
         if status == _DONE:
             return True
         if status == _LARGE:
-            flat = values if self._kind.value is None else values.ravel()
+            flat = values if self._kind.values is None else values.ravel()
             return self.add(out, indices.ravel(), flat)
         return False if status == _REFUSED else None
 
@@ -129,7 +133,7 @@ class Compiled:
                 open_sums = np.empty(route.slices * open_room * blocks.OPEN_BYTES, np.uint8)
 
         refused = np.zeros(1, np.int64)
-        value_stride = 0 if self._kind.value is None else values.strides[0]
+        value_stride = 0 if self._kind.values is None else values.strides[0]
         updates = indices, indices.strides[0], values, value_stride, count
         arguments = *self._readers, add, *updates, *totals, bins, *route, open_sums, open_room
         threads.run(self._accumulate, route.stretches * route.slices, 1, *arguments, refused)

@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 
 from ..runtime import jit
 from ..runtime.intrinsics import Definition, pointer
-from .cpu_memory import BLOCK, accessors, prefetch
+from .cpu_memory import BLOCK, LANES, accessors, held_dtype, prefetch, widener
 
 # The words of these tasks. The inputs, and where the next block of each lies:
 INDICES, INDEX_STRIDE, VALUES, VALUE_STRIDE, NEXT_INDICES, NEXT_VALUES = range(6)
@@ -65,12 +65,18 @@ def read_indices(dtype: np.dtype) -> Callable:
 @jit.task
 def read_values(dtype: np.dtype, total: np.dtype) -> Callable:
     load, size, kind = accessors(dtype)[0], dtype.itemsize, total.type
+    total_size = total.itemsize
+    # LLVM vectorises the conversions of all other types by itself.
+    widen, is_narrow = widener(dtype, total), held_dtype(dtype) != dtype
 
     def body(words: Any, start: int, stop: int, _: int) -> None:
         stride, terms = words[VALUE_STRIDE], pointer(words[TERMS], kind)
         first = words[VALUES] + start * stride
         if stride == size:
-            for at in range(stop - start):
+            whole = (stop - start) // LANES * LANES if is_narrow else 0
+            for at in range(0, whole, LANES):
+                widen(first + at * size, words[TERMS] + at * total_size)
+            for at in range(whole, stop - start):
                 terms[at] = load(first, at * size)
         elif stride == 0:
             value = load(first, 0)
@@ -191,7 +197,7 @@ def add_narrow(dtype: np.dtype) -> Callable:
         for at in range(count):
             prefetch(totals + bins[min(at + _AHEAD, count - 1)] * stride)
             place = bins[at] * stride
-            number = np.int64(load_number(totals, place))
+            number = load_number(totals, place)
             if places[min(number, opened)] == place and number < opened:
                 sums[number] += terms[at]
             else:

@@ -12,7 +12,8 @@ from ..runtime.vectors import Vectors
 
 # Updates that are staged at a time. Their bins and terms stay in L1 beside the totals.
 BLOCK = 512
-KEEP_LANES = 8
+# Updates in one step of the loops that are vectorised by hand.
+LANES = 8
 _I32 = ir.IntType(32)
 
 
@@ -44,15 +45,15 @@ def prefetch(typing: Any, address: Any) -> Definition:
 def keep_in_range(
     typing: Any, bins: Any, terms: Any, kept_terms: Any, at: Any, kept: Any, low: Any, high: Any
 ) -> Definition:
-    """Of KEEP_LANES updates from `at`, move those with low <= bin < high to `kept`; count them."""
+    """Of LANES updates from `at`, move those with low <= bin < high to `kept`; count them."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bins, terms, kept_terms, at, kept, low, high = values
-        words, lanes = ir.VectorType(WORD, KEEP_LANES), ir.VectorType(_I32, KEEP_LANES)
+        words, lanes = ir.VectorType(WORD, LANES), ir.VectorType(_I32, LANES)
         term = context.get_value_type(signature.args[1].dtype)
 
         def place(array: Any, index: Any, element: Any) -> Any:
-            vector = ir.VectorType(element, KEEP_LANES)
+            vector = ir.VectorType(element, LANES)
             return builder.bitcast(builder.gep(array, [index]), vector.as_pointer())
 
         def repeated(word: Any) -> Any:
@@ -63,10 +64,10 @@ def keep_in_range(
         inside = builder.icmp_unsigned("<", offsets, repeated(builder.sub(high, low)))
         for source, target, element in (bins, bins, WORD), (terms, kept_terms, term):
             vector = builder.load(place(source, at, element), align=1)
-            name = f"llvm.experimental.vector.compress.v{KEEP_LANES}{element}"
+            name = f"llvm.experimental.vector.compress.v{LANES}{element}"
             packed = call(builder, name, vector.type, vector, inside, vector.type(ir.Undefined))
             builder.store(packed, place(target, kept, element), align=1)
-        return builder.zext(builder.ctpop(builder.bitcast(inside, ir.IntType(KEEP_LANES))), WORD)
+        return builder.zext(builder.ctpop(builder.bitcast(inside, ir.IntType(LANES))), WORD)
 
     return types.int64(bins, terms, kept_terms, *[types.int64] * 4), emit
 
@@ -111,3 +112,19 @@ def accessors(dtype: np.dtype) -> tuple[Any, Any]:
         return types.void(types.int64, types.int64, held), emit
 
     return load, store
+
+
+def widener(dtype: np.dtype, total: np.dtype) -> Any:
+    """widen(source, target) stores LANES 16-bit floats as totals. For other types it is empty."""
+
+    @intrinsic
+    def widen(typing: Any, source: Any, target: Any) -> Definition:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+            narrow, wide = (Vectors(context, builder, each, LANES) for each in (dtype, total))
+            if narrow.is_narrow_float:
+                value = narrow.load(values[0])
+                wide.store(builder.fpext(value, wide.held), values[1])
+
+        return types.void(types.int64, types.int64), emit
+
+    return widen

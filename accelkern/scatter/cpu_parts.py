@@ -10,7 +10,7 @@ from ..runtime.intrinsics import call_task, pointer, stack_words
 from . import cpu_blocks as blocks
 from .cpu_memory import (
     BLOCK,
-    KEEP_LANES,
+    LANES,
     accessors,
     held_dtype,
     keep_in_range,
@@ -142,15 +142,15 @@ def _keep(block: Any, terms: Any, kept_terms: Any, length: int, low: int, high: 
     bins = pointer(block[blocks.BINS], np.int64)
     next_indices, index_stride = block[blocks.NEXT_INDICES], block[blocks.INDEX_STRIDE]
     next_values, value_stride = block[blocks.NEXT_VALUES], block[blocks.VALUE_STRIDE]
-    kept, whole = 0, length - length % KEEP_LANES
-    for at in range(0, whole, KEEP_LANES):
+    kept, whole = 0, length - length % LANES
+    for at in range(0, whole, LANES):
         prefetch(next_indices + at * index_stride)
         prefetch(next_values + at * value_stride)
         kept += keep_in_range(bins, terms, kept_terms, at, kept, low, high)
     for at in range(whole, length):
         bins[kept] = bin_ = bins[at]
         kept_terms[kept] = terms[at]
-        kept += np.uint64(bin_ - low) < np.uint64(high - low)
+        kept += (low <= bin_) & (bin_ < high)
     return kept
 
 

@@ -41,7 +41,7 @@ def total_dtype(kind: Kind) -> np.dtype:
 
 
 def _sum_dtype(kind: Kind) -> np.dtype:
-    return np.dtype(np.uint32) if kind.value is None else total_dtype(kind)
+    return np.dtype(np.uint32) if kind.values is None else total_dtype(kind)
 
 
 def _bin_type(bins: int) -> str:
@@ -53,9 +53,9 @@ def accumulate_source(kind: Kind, variant: Variant) -> cuda.Source:
     return cuda.source(
         _FOLDER / "accumulate.cu",
         f"accelkern_scatter_{'windows' if variant.windows else 'cache'}_into_{variant.into}",
-        INDEX=kind.index.name,
-        VALUE="uint32" if kind.value is None else kind.value.name,
-        COUNTS=int(kind.value is None),
+        INDEX=kind.indices.name,
+        VALUE="uint32" if kind.values is None else kind.values.name,
+        COUNTS=int(kind.values is None),
         SUM=_sum_dtype(kind).name,
         TOTAL=total_dtype(kind).name,
         BIN=variant.bin,
@@ -115,7 +115,9 @@ def choose_route(
 
     slots, scratch_bytes = bins, bins * total_bytes
     # Scratch memory is cleared, read and added to `out`; the other way reads the indices twice.
-    if into is None and count * kind.index.itemsize <= max(_CACHED_INDEX_BYTES, 4 * scratch_bytes):
+    if into is None and count * kind.indices.itemsize <= max(
+        _CACHED_INDEX_BYTES, 4 * scratch_bytes
+    ):
         into = "out"
     table_slots = 2 << count.bit_length()
     if into == "out":
@@ -196,7 +198,7 @@ def _prepared(
         return route, accumulate, cuda.kernel(commit_source(kind, route.variant.into))
     if route.stretches == 1 or into == "out":
         return route, accumulate, None
-    return route, accumulate, cuda.kernel(survey_source(kind.index, route.variant.bin))
+    return route, accumulate, cuda.kernel(survey_source(kind.indices, route.variant.bin))
 
 
 @functools.cache
@@ -260,15 +262,15 @@ class Compiled:
 
     @functools.cached_property
     def _largest(self) -> Any:
-        return cuda.kernel(survey_source(self._kind.index, None))
+        return cuda.kernel(survey_source(self._kind.indices, None))
 
     def _runs(self, indices: Any, values: Any) -> list[tuple[int, int]]:
-        arrays = (indices,) if self._kind.value is None else (indices, values)
+        arrays = (indices,) if self._kind.values is None else (indices, values)
         return [(array.data.ptr, array.strides[0]) for array in arrays]
 
     def _plain_runs(self, indices: Any, values: Any, device: int) -> list[tuple[int, int]] | None:
         runs = []
-        for array in (indices,) if self._kind.value is None else (indices, values):
+        for array in (indices,) if self._kind.values is None else (indices, values):
             if type(array) is not self._cupy.ndarray or array.shape != indices.shape:
                 return None
             memory, step = array.data, array.itemsize
@@ -285,7 +287,7 @@ class Compiled:
         )
         mailbox, ticket = _mailboxes.of(device), next(_tickets)
         checked = (*runs[0], count, bins, *mailbox.addresses, ticket)
-        scalar = self._one if kind.value is not None else values.astype(self._total)
+        scalar = self._one if kind.values is not None else values.astype(self._total)
 
         # The host waits for the verdict alone, and the last kernel runs on behind its back.
         if route.slots:

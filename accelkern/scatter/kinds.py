@@ -10,8 +10,8 @@ MOST_BINS = 2**60
 
 class Kind(NamedTuple):
     out: np.dtype
-    index: np.dtype
-    value: np.dtype | None  # None where one scalar stands for all the values
+    indices: np.dtype
+    values: np.dtype | None  # None where one scalar stands for all the values
 
     @property
     def is_float(self) -> bool:

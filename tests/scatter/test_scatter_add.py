@@ -84,7 +84,7 @@ def test_any_views_and_nothing_outside_them(xp, dtype, data, shape, bins):
 @pytest.mark.parametrize(("bins", "count"), ROUTES)
 def test_arrays_that_are_not_aligned_to_their_elements(xp, dtype, bins, count):
     def shifted(values, stride):
-        arena = Arena(xp, np.zeros(values.size * stride + 8, "u1").view("u1"))
+        arena = Arena(xp, np.zeros(values.size * stride + 8, "u1"))
         arena.dtype = values.dtype
         arena.views(values.shape, 1, (stride,))[1][...] = values
         arena.data[...] = xp.asarray(arena.host)
