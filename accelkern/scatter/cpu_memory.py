@@ -64,12 +64,25 @@ def keep_in_range(
         inside = builder.icmp_unsigned("<", offsets, repeated(builder.sub(high, low)))
         for source, target, element in (bins, bins, WORD), (terms, kept_terms, term):
             vector = builder.load(place(source, at, element), align=1)
-            name = f"llvm.experimental.vector.compress.v{LANES}{element}"
-            packed = call(builder, name, vector.type, vector, inside, vector.type(ir.Undefined))
-            builder.store(packed, place(target, kept, element), align=1)
+            _store_selected(context, builder, vector, inside, builder.gep(target, [kept]))
         return builder.zext(builder.ctpop(builder.bitcast(inside, ir.IntType(LANES))), WORD)
 
     return types.int64(bins, terms, kept_terms, *[types.int64] * 4), emit
+
+
+def _store_selected(context: Any, builder: Any, vector: Any, selected: Any, target: Any) -> None:
+    """Store the selected lanes side by side; what follows them, up to LANES, is overwritten."""
+    # LLVM aborts on some other widths and machines, so it compresses only what has an instruction.
+    if "+avx512f" in context.codegen().magic_tuple()[2]:
+        words = builder.zext(vector, ir.VectorType(WORD, LANES))
+        name = f"llvm.experimental.vector.compress.v{LANES}i64"
+        packed = call(builder, name, words.type, words, selected, words.type(ir.Undefined))
+        place = builder.bitcast(target, vector.type.as_pointer())
+        builder.store(builder.trunc(packed, vector.type), place, align=1)
+        return
+    for lane in map(_I32, range(LANES)):
+        builder.store(builder.extract_element(vector, lane), target)
+        target = builder.gep(target, [builder.zext(builder.extract_element(selected, lane), WORD)])
 
 
 def held_dtype(dtype: np.dtype) -> np.dtype:

@@ -17,13 +17,16 @@ _COMMIT_BLOCK, _COMMIT_UNROLL = 256, 4
 # Fewer updates are not worth another block's clearing and draining of its shared memory.
 _UPDATES_OF_A_BLOCK = 4096
 # Reading the updates once for each of this many slices of the bins still beats global atomics.
-_MAX_SLICES = 3
+_MAX_SLICES = 2
 # Indices that stay in the L2 cache are read again for less than scratch memory costs.
 _CACHED_INDEX_BYTES = 8 << 20
+# 16 KiB took half as long again on Zipf indices, and 128 KiB gained nothing.
 _CACHE_BYTES = 64 << 10
 _COPIES_BYTES = 64 << 10
-_WINDOW_TILE = 4, 2
-_CACHE_TILE = 4, 2
+# (PACK, UNROLL). Wide packs merge runs best, but spread a warp's global atomics over more sectors,
+# which costs most where the bins are many, as they are when adding to `out` itself.
+_WINDOW_TILE, _CACHE_TILE, _OUT_TILE = (4, 2), (2, 4), (1, 8)
+_SHARED_ADD = 0
 _SURVEY_BLOCKS_PER_PROCESSOR = 2
 
 _tickets = itertools.count(0x5CA77E5 << 32)
@@ -49,7 +52,8 @@ def _bin_type(bins: int) -> str:
 
 
 def accumulate_source(kind: Kind, variant: Variant) -> cuda.Source:
-    pack, unroll = _WINDOW_TILE if variant.windows else _CACHE_TILE
+    cache_tile = _OUT_TILE if variant.into == "out" else _CACHE_TILE
+    pack, unroll = _WINDOW_TILE if variant.windows else cache_tile
     return cuda.source(
         _FOLDER / "accumulate.cu",
         f"accelkern_scatter_{'windows' if variant.windows else 'cache'}_into_{variant.into}",
@@ -63,6 +67,7 @@ def accumulate_source(kind: Kind, variant: Variant) -> cuda.Source:
         WINDOWS=int(variant.windows),
         BLOCK=_BLOCK,
         PACK=pack,
+        SHARED_ADD=_SHARED_ADD,
         UNROLL=unroll,
     )
 
@@ -238,27 +243,33 @@ class Compiled:
         with out.device as device:
             return self._add(out, self._runs(indices, values), indices.size, values, device.id)
 
-    def count_plain(self, indices: Any, weights: Any, minlength: int) -> Any:
-        return None
+    def count_plain(self, indices: Any, weights: Any, minlength: Any) -> Any:
+        if type(minlength) is not int or minlength < 0 or indices.ndim != 1:
+            return None
+        device = self._current_device()
+        runs = self._plain_runs(indices, weights, device)
+        return runs and self._count(runs, indices.size, minlength, device)
 
     def count(self, indices: Any, weights: Any, minlength: int) -> Any:
         with indices.device as device:
             if indices.size == 0:
                 return self._cupy.zeros(minlength, self._kind.out)
-            runs, count = self._runs(indices, weights), indices.size
-            mailbox = _mailboxes.of(device.id)
-            grid = mailbox.survey_grid(count)
-            self._largest(grid, (_BLOCK,), (*runs[0], count, mailbox.largest_address))
-            mailbox.surveyed.record()
-            mailbox.surveyed.synchronize()
-            largest = int(mailbox.largest[: grid[0]].max())
-            if largest >= MOST_BINS:
-                return None
-            out = self._cupy.zeros(max(largest + 1, minlength), self._kind.out)
-            route, accumulate, _ = _prepared(self._kind, largest + 1, count, "out", device.id)
-            checked = (*runs[0], count, largest + 1, *mailbox.addresses, next(_tickets))
-            self._accumulate(route, accumulate, checked, runs, self._one, out.data.ptr, 8)
-            return out
+            return self._count(self._runs(indices, weights), indices.size, minlength, device.id)
+
+    def _count(self, runs: list, count: int, minlength: int, device: int) -> Any:
+        mailbox = _mailboxes.of(device)
+        grid = mailbox.survey_grid(count)
+        self._largest(grid, (_BLOCK,), (*runs[0], count, mailbox.largest_address))
+        mailbox.surveyed.record()
+        mailbox.surveyed.synchronize()
+        bins = int(mailbox.largest[: grid[0]].max()) + 1
+        if bins >= MOST_BINS:
+            return None
+        out = self._cupy.zeros(max(bins, minlength), self._kind.out)
+        route, accumulate, _ = _prepared(self._kind, bins, count, "out", device)
+        checked = (*runs[0], count, bins, *mailbox.addresses, next(_tickets))
+        self._accumulate(route, accumulate, checked, runs, self._one, out.data.ptr, out.itemsize)
+        return out
 
     @functools.cached_property
     def _largest(self) -> Any:
