@@ -73,6 +73,16 @@ template <class T> __device__ T from_float64(float64 x) {
     return narrow;
 }
 
+template <class T> __device__ void store_unaligned(char* to, T value) {
+    if constexpr (is_narrow_float<T>) {
+        // Asked outright for the low byte of a float16 result, ptxas converts its value instead.
+#pragma unroll 1
+        for (int byte = 0; byte < 2; ++byte) to[byte] = uint32(value.bits) >> 8 * byte;
+    } else {
+        memcpy(to, &value, sizeof(T));
+    }
+}
+
 namespace op {
 
 // Integers go through unsigned arithmetic, where overflow wraps instead of being undefined.

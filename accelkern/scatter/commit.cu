@@ -10,14 +10,6 @@ template <class Out> __device__ Out raised(Out value, Total total) {
     else return Out(sum);
 }
 
-// Not memcpy: given the low byte of a float16 result, ptxas converts its value instead of its bits.
-__device__ inline void store_bytes(char* place, Out value) {
-    uint64 bits = 0;
-    memcpy(&bits, &value, sizeof(Out));
-#pragma unroll 1
-    for (int byte = 0; byte < sizeof(Out); ++byte) place[byte] = bits >> 8 * byte;
-}
-
 extern "C" __global__ void __launch_bounds__(BLOCK)
 NAME(char* out, int64 stride, const Total* totals, int64 slots, const int64* refused, int64 ticket) {
     if (*refused == ticket) return;
@@ -43,6 +35,6 @@ NAME(char* out, int64 stride, const Total* totals, int64 slots, const int64* ref
         if (is_zero(total[step])) continue;
         const Out result = raised(value[step], total[step]);
         if (aligned) *reinterpret_cast<Out*>(place[step]) = result;
-        else store_bytes(place[step], result);
+        else store_unaligned(place[step], result);
     }
 }

@@ -13,7 +13,7 @@ __device__ inline Term to_term(T x) { return x; }
 struct Sink {
     __device__ void put(Term value, char* to) {
         if (ALIGNED) *reinterpret_cast<T*>(to) = value;
-        else memcpy(to, &value, sizeof(T));
+        else store_unaligned(to, value);
     }
     __device__ void put(Term (&values)[LANES], T* to) {
         Vector vector;

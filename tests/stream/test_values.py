@@ -79,7 +79,14 @@ def test_any_views_of_one_buffer_act_as_if_inputs_were_read_first(xp, name, dtyp
 @pytest.mark.parametrize("shifted", range(3))
 @pytest.mark.parametrize(
     ("dtype", "shift"),
-    [("float16", 2), ("float16", 4), ("float32", 8), ("float32", 1), ("float64", 3)],
+    [
+        ("float16", 1),
+        ("float16", 2),
+        ("float16", 4),
+        ("float32", 8),
+        ("float32", 1),
+        ("float64", 3),
+    ],
 )
 def test_any_alignment(xp, dtype, shift, shifted):
     size, itemsize = 70_001, np.dtype(dtype).itemsize
