@@ -80,3 +80,8 @@ def array_fields(array: int) -> tuple[int, int, Any, int, int]:
     """The data address, rank, extents, dtype object and flags, as PyArrayObject lays them out."""
     words, ints = pointer(array + HEADER, np.int64), pointer(array + HEADER, np.int32)
     return words[0], ints[2], pointer(words[2], np.int64), words[5], ints[12]
+
+
+@jit.helper
+def array_strides(array: int) -> Any:
+    return pointer(pointer(array + HEADER, np.int64)[3], np.int64)

@@ -28,12 +28,13 @@ def scatter_add(out: Array, indices: Array, values: Any) -> Array:
     try:
         if type(values) is type(out):
             compiled = _known_adds[type(out), out.dtype, indices.dtype, values.dtype]
-            done = compiled.add_plain(out, indices, values)
         else:
             compiled = _known_adds[type(out), out.dtype, indices.dtype, None]
-            done = compiled.add_plain(out, indices, arguments.scalar("values", values, out.dtype))
+            values = arguments.scalar("values", values, out.dtype)
     except (AttributeError, KeyError, TypeError):
         done = None
+    else:
+        done = compiled.add_plain(out, indices, values)
     if done is None:
         done = _checked_add(out, indices, values)
     if not done:

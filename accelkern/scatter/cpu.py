@@ -16,6 +16,7 @@ from .kinds import MOST_BINS, Kind
 
 # Up to this many updates, one thread is done before several would have started and merged.
 _SMALL = 1 << 15
+# Each of these is several microseconds of work, against one to hand it to a thread.
 _UPDATES_OF_A_PART = 1 << 14
 _SURVEY_BYTES = 256 << 10
 _MERGE_BYTES = 256 << 10
@@ -105,12 +106,13 @@ class Compiled:
         self._small, self._one = _add_entry(), kind.out.type(1)
 
     def add_plain(self, out: Any, indices: Any, values: Any) -> bool | None:
+        """Whether all indices were in range, or None if the arguments need a closer look."""
         status = self._small(self._plan_address, out, indices, values)
         if status == _DONE:
             return True
         if status == _LARGE:
-            flat = values if self._kind.values is None else values.ravel()
-            return self.add(out, indices.ravel(), flat)
+            flat = values if self._kind.values is None else values.reshape(-1)
+            return self.add(out, indices.reshape(-1), flat)
         return False if status == _REFUSED else None
 
     def add(self, out: Any, indices: Any, values: Any, checked: bool = False) -> bool:
@@ -163,6 +165,7 @@ class Compiled:
         return count_plain
 
     def count(self, indices: Any, weights: Any, minlength: int) -> Any:
+        """The bins, or None if an index cannot have one."""
         least, largest = self._extremes(indices) if indices.size else (0, -1)
         if least < 0 or largest >= MOST_BINS - 1:
             return None
@@ -196,14 +199,16 @@ def _add_entry() -> tuple[Callable, Any]:
         if cpython.type_of(address_of(out)) != plan[_NDARRAY]:
             return _DECLINED
         totals, rank, extents, _, flags = cpython.array_fields(address_of(out))
-        needed = cpython.C_CONTIGUOUS | cpython.WRITEABLE
-        if rank != 1 or flags & needed != needed or extents[0] == 0:
+        if rank != 1 or flags & cpython.WRITEABLE == 0:
             return _DECLINED
-        count, bins = _gather(plan, words, address_of(indices), address_of(values)), extents[0]
-        if count == 0:
+        bins, stride = extents[0], cpython.array_strides(address_of(out))[0]
+        count = _gather(plan, words, address_of(indices), address_of(values))
+        if count == 0 or bins == 0 or abs(stride) < plan[_OUT_SIZE]:
             return _DECLINED
-        for data in parts.INDICES, parts.VALUES:
-            if -bins * plan[_OUT_SIZE] < totals - words[data] < count * words[data + 1]:
+        low, high = _span(totals, stride, bins, plan[_OUT_SIZE])
+        for data, size in (parts.INDICES, _INDEX_SIZE), (parts.VALUES, _VALUE_SIZE):
+            its_low, its_high = _span(words[data], words[data + 1], count, plan[size])
+            if low < its_high and its_low < high:
                 return _DECLINED
         if count > _SMALL:
             return _LARGE
@@ -211,7 +216,7 @@ def _add_entry() -> tuple[Callable, Any]:
         if least < -bins or largest >= bins:
             return _REFUSED
 
-        words[parts.TOTALS], words[parts.STRIDE], words[parts.BINS] = totals, plan[_OUT_SIZE], bins
+        words[parts.TOTALS], words[parts.STRIDE], words[parts.BINS] = totals, stride, bins
         words[parts.STRETCHES] = words[parts.SLICES] = 1
         words[parts.COPIES] = words[parts.PITCH] = words[parts.OPEN] = 0
         words[parts.OPEN_ROOM] = room = _open_room(count)
@@ -247,29 +252,43 @@ def _bins_entry() -> tuple[Callable, Any]:
 
 @jit.helper
 def _gather(plan: Any, words: Any, indices: int, values: int) -> int:
-    """Describe contiguous updates in `words`; returns their number, or 0 to decline."""
+    """Describe contiguous or 1-D updates in `words`; returns their number, or 0 to decline."""
     for word in range(parts.ADD + 1):
         words[word] = plan[word]
-    words[parts.INDEX_STRIDE], words[parts.VALUE_STRIDE] = plan[_INDEX_SIZE], plan[_VALUE_SIZE]
-    if cpython.type_of(indices) != plan[_NDARRAY]:
+    if not _gather_run(plan, words, parts.INDICES, indices, plan[_INDEX_SIZE]):
         return 0
-    words[parts.INDICES], rank, extents, _, flags = cpython.array_fields(indices)
-    words[parts.VALUES] = values + cpython.HEADER  # a scalar's value
-    if plan[_VALUE_SIZE]:
-        if cpython.type_of(values) != plan[_NDARRAY]:
-            return 0
-        words[parts.VALUES], its_rank, its_extents, _, its_flags = cpython.array_fields(values)
-        flags &= its_flags
+    _, rank, extents, _, _ = cpython.array_fields(indices)
+    if plan[_VALUE_SIZE] == 0:
+        words[parts.VALUES], words[parts.VALUE_STRIDE] = values + cpython.HEADER, 0
+    elif _gather_run(plan, words, parts.VALUES, values, plan[_VALUE_SIZE]):
+        _, its_rank, its_extents, _, _ = cpython.array_fields(values)
         if its_rank != rank:
             return 0
         for axis in range(rank):
             if its_extents[axis] != extents[axis]:
                 return 0
-    count = 1
+    else:
+        return 0
+    words[parts.COUNT] = 1
     for axis in range(rank):
-        count *= extents[axis]
-    words[parts.COUNT] = count
-    return count if flags & cpython.C_CONTIGUOUS else 0
+        words[parts.COUNT] *= extents[axis]
+    return words[parts.COUNT]
+
+
+@jit.helper
+def _gather_run(plan: Any, words: Any, word: int, array: int, itemsize: int) -> bool:
+    """Write an array's address and stride from `word` on, if one stride walks through it."""
+    if cpython.type_of(array) != plan[_NDARRAY]:
+        return False
+    words[word], rank, _, _, flags = cpython.array_fields(array)
+    words[word + 1] = cpython.array_strides(array)[0] if rank == 1 else itemsize
+    return rank == 1 or flags & cpython.C_CONTIGUOUS != 0
+
+
+@jit.helper
+def _span(first: int, stride: int, count: int, itemsize: int) -> tuple[int, int]:
+    last = first + (count - 1) * stride
+    return min(first, last), max(first, last) + itemsize
 
 
 @jit.helper

@@ -100,11 +100,17 @@ def _add_in_any_order(typing: Any, a: Any, b: Any) -> Definition:
 
 
 @jit.helper
-def _sum_of(terms: Any, count: int) -> Any:
+def _staged(words: Any, count: int, kind: Any) -> tuple[Any, Any, int]:
+    """The block's bins, terms and length. Updates that all have one bin become a single one."""
+    bins, terms = pointer(words[BINS], np.int64), pointer(words[TERMS], kind)
+    if count < 2 or words[LEAST] != words[LARGEST]:
+        return bins, terms, count
     total = terms[0]
     for at in range(1, count):
         total = _add_in_any_order(total, terms[at])
-    return total
+    spare = pointer(words[BINS] + 8, kind)
+    spare[0] = total
+    return bins, spare, 1
 
 
 @jit.task
@@ -113,13 +119,10 @@ def add_near(total: np.dtype) -> Callable:
     (load, store), size, kind = accessors(total), total.itemsize, total.type
     part = BLOCK // COPIES
 
-    def body(words: Any, _start: int, count: int, _: int) -> None:
-        bins, terms = pointer(words[BINS], np.int64), pointer(words[TERMS], kind)
+    def body(words: Any, _start: int, length: int, _: int) -> None:
+        bins, terms, count = _staged(words, length, kind)
         totals, pitch = words[TOTALS], words[PITCH]
-        if words[LEAST] == words[LARGEST]:
-            place = bins[0] * size
-            store(totals, place, load(totals, place) + _sum_of(terms, count))
-        elif count < BLOCK:
+        if count < BLOCK:
             for at in range(count):
                 place = bins[at] * size
                 store(totals, place, load(totals, place) + terms[at])
@@ -144,13 +147,9 @@ def add_far(total: np.dtype) -> Callable:
     """For totals with any stride, and anywhere in memory."""
     (load, store), kind = accessors(total), total.type
 
-    def body(words: Any, _start: int, count: int, _: int) -> None:
-        bins, terms = pointer(words[BINS], np.int64), pointer(words[TERMS], kind)
+    def body(words: Any, _start: int, length: int, _: int) -> None:
+        bins, terms, count = _staged(words, length, kind)
         totals, stride = words[TOTALS], words[STRIDE]
-        if words[LEAST] == words[LARGEST]:
-            place = bins[0] * stride
-            store(totals, place, load(totals, place) + _sum_of(terms, count))
-            return
         ahead = min(_AHEAD, count)
         for at in range(ahead):
             prefetch(totals + bins[at] * stride)
@@ -183,8 +182,8 @@ def add_narrow(dtype: np.dtype) -> Callable:
     load, store = accessors(dtype)
     load_number, store_number = accessors(np.dtype(np.uint16))
 
-    def body(words: Any, _start: int, count: int, _: int) -> None:
-        bins, terms = pointer(words[BINS], np.int64), pointer(words[TERMS], np.float32)
+    def body(words: Any, _start: int, length: int, _: int) -> None:
+        bins, terms, count = _staged(words, length, np.float32)
         totals, stride, opened = words[TOTALS], words[STRIDE], words[OPENED]
         places = pointer(words[OPEN], np.int64)
         sums = pointer(words[OPEN] + 8 * words[OPEN_ROOM], np.float32)

@@ -106,6 +106,15 @@ def test_inputs_that_overlap_out_are_read_first(xp, size):
         assert_same_bits(out, added_at(start, start[1:], start[:-1]))
 
 
+def test_a_reversed_input_that_overlaps_out_is_read_first(xp):
+    start = np.arange(3000, dtype="i4")
+    indices = np.arange(2000, dtype="i4")[::-1] % 1500
+    for _ in range(2):
+        data = put(xp, start)
+        ak.scatter_add(data[:1500], put(xp, indices), data[:999:-1])
+        assert_same_bits(data[:1500], added_at(start[:1500], indices, start[:999:-1]))
+
+
 @pytest.mark.parametrize("scalar", [0.1, 3, np.float64(0.1), np.array(0.1), True])
 def test_a_scalar_takes_the_dtype_of_out(xp, scalar):
     out = ak.scatter_add(xp.zeros(2, "f4"), put(xp, np.array([1], "i4")), scalar)
