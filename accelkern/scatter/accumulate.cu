@@ -11,14 +11,14 @@ enum class Destination {
 };
 constexpr Destination DESTINATION = Destination::INTO;
 
-// `extent` is the stride of `out`, or the number of slots in a table, which is a power of two.
+// `extent` is the stride of `out`, or the number of slots in a table.
 __device__ inline Total* total_of(Bin bin, char* totals, int64 extent) {
     if constexpr (DESTINATION == Destination::table) {
-        uint64* owners = reinterpret_cast<uint64*>(totals + extent * sizeof(Total));
-        uint64 slot = __umul64hi(bin * 0x9e3779b97f4a7c15ull, extent);
-        for (;; slot = (slot + 1) & (extent - 1)) {
-            const uint64 owner = atomicCAS(owners + slot, 0, bin + 1ull);
-            if (owner == 0 || owner == bin + 1ull) return reinterpret_cast<Total*>(totals) + slot;
+        Bin* owners = reinterpret_cast<Bin*>(totals + extent * sizeof(Total));
+        int64 slot = __umul64hi(bin * 0x9e3779b97f4a7c15ull, extent);
+        for (;; slot = slot + 1 == extent ? 0 : slot + 1) {
+            const Bin owner = atomicCAS(owners + slot, Bin(0), bin + 1);
+            if (owner == 0 || owner == bin + 1) return reinterpret_cast<Total*>(totals) + slot;
         }
     } else {
         return reinterpret_cast<Total*>(totals + int64(bin) * extent);
@@ -49,44 +49,41 @@ __device__ inline Bin sample(Stretch stretch, Input<Index> indices, Bin bins) {
 }
 
 // With COUNTS, the blocks count updates, and each stands for `scalar`.
-// With WINDOWS, `slices` blocks read each stretch, and each of them keeps a slice of the bins.
+// The first `rows` bins are in shared memory, 2^shift times. With CACHES that is not all of them:
+// they are there once, behind a cache of 2^shift slots for the others.
 extern "C" __global__ void __launch_bounds__(BLOCK, 1)
 NAME(const char* index_data, int64 index_stride, int64 count, int64 bin_count,
      int64* on_device, int64* on_host, int64 ticket,
      const char* value_data, int64 value_stride, Total scalar,
-     char* totals, int64 extent, int64 slices, int64 shift) {
+     char* totals, int64 extent, int64 rows, int64 shift) {
     extern __shared__ uint64 room[];
     const Input<Index> indices{index_data, index_stride};
     const Input<Value> values{value_data, value_stride};
     const Verdict verdict{on_device, on_host, ticket};
     const Bin bins = bin_count;
-    const Stretch stretch(count, blockIdx.x / uint32(slices), gridDim.x / uint32(slices));
+    const Stretch stretch(count, blockIdx.x, gridDim.x);
 
     if constexpr (DESTINATION == Destination::out) {
-        // Blocks that see all the updates check them here, which saves a launch.
-        if (gridDim.x == slices && block_finds_bad_index(stretch, indices, bins)) {
+        // A block that has all the updates checks them here, which saves a launch.
+        if (gridDim.x == 1 && block_finds_bad_index(stretch, indices, bins)) {
             if (threadIdx.x == 0) verdict.refuse();
             return;
         }
-        if (gridDim.x != slices && verdict.is_refused()) return;
+        if (gridDim.x > 1 && verdict.is_refused()) return;
     }
 
-#if WINDOWS
-    const uint32 width = (bins + uint32(slices) - 1) / uint32(slices);
-    const Bin first = blockIdx.x % uint32(slices) * width;
-    const Window store{{reinterpret_cast<Sum*>(room), min(width, bins - first), uint32(shift)}, first};
-#else
-    Sum* const sums = reinterpret_cast<Sum*>(room);
-    const Cache store{sums, reinterpret_cast<Bin*>(sums + (1 << shift)), uint32(shift)};
-#endif
-    store.clear();
+    const uint32 slots = CACHES ? 1 << shift : 0;
+    Sum* const cached_sums = reinterpret_cast<Sum*>(room);
+    Bin* const owners = reinterpret_cast<Bin*>(cached_sums + slots);
+    const Cache cache{cached_sums, owners, uint32(shift)};
+    Sum* const window_sums = reinterpret_cast<Sum*>(owners + slots);
+    const Copies window{window_sums, uint32(rows), CACHES ? 0 : uint32(shift)};
+    if (CACHES) cache.clear();
+    window.clear();
 
     __shared__ HotBins hot;
-    bool any_hot = false;
-    if (!WINDOWS || (is_float<Sum> && shift < 5)) {
-        const Bin sampled = sample(stretch, indices, bins);
-        any_hot = hot.elect(store.covers(sampled) ? sampled : NO_BIN);
-    }
+    const bool may_contend = CACHES || (is_float<Sum> && shift < 5);
+    const bool any_hot = may_contend && hot.elect(sample(stretch, indices, bins));
     __syncthreads();
 
     const auto add_to_total = [&](Bin bin, Sum sum) {
@@ -94,8 +91,9 @@ NAME(const char* index_data, int64 index_stride, int64 count, int64 bin_count,
         add_in_global(total_of(bin, totals, extent), term);
     };
     const auto add = [&](Bin bin, Sum term) {
-        if (!store.covers(bin) || (any_hot && hot.add(bin, term))) return;
-        if (!store.add(bin, term)) add_to_total(bin, term);
+        if (bin == NO_BIN || (any_hot && hot.add(bin, term))) return;
+        if (!CACHES || bin < window.rows) window.add(bin, term);
+        else if (!cache.add(bin, term)) add_to_total(bin, term);
     };
 
     bool bad = false;
@@ -128,5 +126,6 @@ NAME(const char* index_data, int64 index_stride, int64 count, int64 bin_count,
         return;
     }
     if (any_hot) hot.drain(add_to_total);
-    store.drain(add_to_total);
+    if (CACHES) cache.drain(add_to_total);
+    window.drain(add_to_total);
 }

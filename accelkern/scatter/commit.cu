@@ -11,7 +11,8 @@ template <class Out> __device__ Out raised(Out value, Total total) {
 }
 
 extern "C" __global__ void __launch_bounds__(BLOCK)
-NAME(char* out, int64 stride, const Total* totals, int64 slots, const int64* refused, int64 ticket) {
+NAME(char* out, int64 stride, const Total* totals, int64 slots,
+     const int64* refused, int64 ticket) {
     if (*refused == ticket) return;
     const bool aligned = (uint64(out) | stride) % sizeof(Out) == 0;
     Total total[UNROLL];
@@ -21,8 +22,8 @@ NAME(char* out, int64 stride, const Total* totals, int64 slots, const int64* ref
     for (int step = 0; step < UNROLL; ++step) {
         const int64 slot = (int64(blockIdx.x) * UNROLL + step) * BLOCK + threadIdx.x;
         total[step] = slot < slots ? totals[slot] : 0;
-        const int64* owners = reinterpret_cast<const int64*>(totals + slots);
-        place[step] = out + (FROM_TABLE && slot < slots ? owners[slot] - 1 : slot) * stride;
+        const BIN* owners = reinterpret_cast<const BIN*>(totals + slots);
+        place[step] = out + (FROM_TABLE && slot < slots ? int64(owners[slot]) - 1 : slot) * stride;
     }
 #pragma unroll
     for (int step = 0; step < UNROLL; ++step) {

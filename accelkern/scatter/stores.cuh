@@ -47,22 +47,6 @@ struct Copies {
     }
 };
 
-// Holds every bin of a range.
-struct Window {
-    Copies copies;
-    Bin first;
-
-    __device__ void clear() const { copies.clear(); }
-    __device__ bool covers(Bin bin) const { return bin - first < copies.rows; }
-    __device__ bool add(Bin bin, Sum term) const {
-        copies.add(bin - first, term);
-        return true;
-    }
-    template <class Take> __device__ void drain(Take take) const {
-        copies.drain([&](uint32 row, Sum sum) { take(first + row, sum); });
-    }
-};
-
 // Holds in each of 2^shift slots the first bin to ask for it, which favours the frequent ones.
 struct Cache {
     Sum* sums;
@@ -73,7 +57,6 @@ struct Cache {
         fill(sums, 1 << shift, Sum(0));
         fill(owners, 1 << shift, NO_BIN);
     }
-    __device__ bool covers(Bin bin) const { return bin != NO_BIN; }
     __device__ bool add(Bin bin, Sum term) const {
         const uint32 slot = hash(bin) >> (32 - shift);
         Bin owner = read_afresh(owners + slot);

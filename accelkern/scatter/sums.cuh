@@ -19,23 +19,6 @@ template <class T> __device__ void add_in_shared(T* sum, T term) {
         const uint32 low = uint32(term);
         const uint32 high = uint32(term >> 32) + (atomicAdd(halves, low) > ~low);
         if (high != 0) atomicAdd(halves + 1, high);
-#if SHARED_ADD
-    } else if constexpr (is_same<T, float32>) {
-        uint32* bits = reinterpret_cast<uint32*>(sum);
-#if SHARED_ADD == 1
-        uint32 seen = *const_cast<volatile uint32*>(bits), expected;
-        do {
-            expected = seen;
-            seen = atomicCAS(bits, expected, __float_as_uint(op::add(__uint_as_float(expected), term)));
-        } while (seen != expected);
-#else
-        uint32 carried = __float_as_uint(term);
-        do {
-            const float32 taken = __uint_as_float(atomicExch(bits, 0));
-            carried = atomicExch(bits, __float_as_uint(op::add(taken, __uint_as_float(carried))));
-        } while (carried != 0);
-#endif
-#endif
     } else {
         atomicAdd(sum, term);
     }

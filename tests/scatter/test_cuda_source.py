@@ -5,15 +5,15 @@ import numpy as np
 import pytest
 
 from accelkern.runtime.arguments import INTEGERS
-from accelkern.scatter import cuda
+from accelkern.scatter import cuda_routes as cuda
 from accelkern.scatter.kinds import Kind
 from tests.arrays import DTYPES
 from tests.nvrtc import OLDEST, TUNED, compile_source
 
 VARIANTS = [
-    cuda.Variant(into, windows, bin_type)
+    cuda.Variant(into, caches, bin_type)
     for into in ("out", "scratch", "table")
-    for windows, bin_type in ((True, "uint32"), (False, "uint32"), (False, "uint64"))
+    for caches, bin_type in ((False, "uint32"), (True, "uint32"), (True, "uint64"))
 ]
 
 
@@ -30,8 +30,8 @@ def test_every_dtype_compiles(turn, dtype):
         source = cuda.accumulate_source(kind, VARIANTS[step % len(VARIANTS)])
         ptx = compile_source(source, OLDEST if turn % 2 else TUNED)
         assert not re.search(r"(add|mul|cvt)\S*\.ftz|\.local", ptx)
-    for into in "scratch", "table":
-        assert ".ftz" not in compile_source(cuda.commit_source(kind_of(dtype, "i4", None), into))
+    for variant in VARIANTS[3], VARIANTS[7 + turn % 2]:
+        assert ".ftz" not in compile_source(cuda.commit_source(kind_of(dtype, "i4", None), variant))
 
 
 @pytest.mark.parametrize("index", INTEGERS)
@@ -51,5 +51,6 @@ def test_routes_keep_to_the_device_and_to_the_stated_memory(processors, shared_l
         into = None if kind.out.itemsize >= 4 else "apart"
         route = cuda.choose_route(kind, bins, count, into, processors, shared_limit)
         assert 0 < route.shared_bytes < shared_limit
-        assert route.scratch_bytes <= min(8 * bins, max(64 * count, 8 << 20))
-        assert count / route.stretches < 2**32
+        assert route.scratch_bytes <= min(8 * bins, max(32 * count, 8 << 20))
+        assert count / route.blocks < 2**32
+        assert route.rows < bins if route.variant.caches else route.rows == bins

@@ -28,6 +28,18 @@ def test_work_follows_the_current_stream_and_waits_for_no_other(cupy, count):
     assert not other.done
 
 
+def test_spare_scratch_memory_is_clean_after_any_size_stream_or_error(cupy):
+    indices, streams = cupy.arange(50_000) % 10, [cupy.cuda.Stream() for _ in range(2)]
+    for turn, bins in enumerate([5000, 10, 9, 10, 5000, 5000, 10, 9, 5000]):
+        with streams[turn // 5]:
+            out = cupy.zeros(bins, "i2")
+            if bins < 10:
+                with pytest.raises(IndexError):
+                    ak.scatter_add(out, indices, 1)
+            else:
+                assert ak.scatter_add(out, indices, 1).tolist() == [5000] * 10 + [0] * (bins - 10)
+
+
 def test_arrays_on_another_device(cupy):
     if cupy.cuda.runtime.getDeviceCount() < 2:
         pytest.skip("needs two GPUs")
