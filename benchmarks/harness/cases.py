@@ -18,6 +18,8 @@ from .job import Call, Job, Skip
 from .sampling import Sampler, seconds_for_calls
 
 _PEER_ROUNDS = 7
+# A slow peer stops taking turns once it has used this much.
+_PEER_SECONDS = 1.0
 # Calls in one invocation of `time_call`, since stock asv times each invocation by itself.
 _CALLS_AT_ONCE = 1000
 
@@ -90,6 +92,7 @@ class _Case(abc.ABC):
             return
         self.load(backend, *values)
         try:
+            self._call()  # a first call may take another path than the ones that are timed
             self.job.check(self._call)
         except NotImplementedError as error:
             raise RuntimeError(f"the call failed: {error!r}") from error  # asv would skip it
@@ -130,15 +133,17 @@ class _Case(abc.ABC):
             try:
                 call = bind(*self.job.arguments)
                 call()
-            except (ImportError, Skip) as error:
-                absent[name] = str(error)
+            except Exception as error:  # it is not installed, or cannot do this case
+                absent[name] = str(error).partition("\n")[0]
             else:
                 samplers[name] = self._sampler_for(call)
         seconds: dict[str, list[float]] = {name: [] for name in samplers}
         for _ in range(_PEER_ROUNDS):
             for name, sampler in samplers.items():
                 _wait_for_spinning_threads()
-                seconds[name] += [sampler.turn(), sampler.sample(), sampler.sample()]
+                for take in sampler.turn, sampler.sample, sampler.sample:
+                    if sum(seconds[name]) < _PEER_SECONDS:
+                        seconds[name].append(take())
         figures = {name: self._figure(statistics.median(each)) for name, each in seconds.items()}
         return {"value": figures.pop(""), "peers": figures, "absent_peers": absent}
 

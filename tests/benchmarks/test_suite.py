@@ -83,3 +83,17 @@ def test_only_an_absent_kernel_is_a_skip(monkeypatch):
     monkeypatch.delattr(accelkern, "triad")
     with pytest.raises(Skip, match=r"has no accelkern\.triad"):
         stream.Call().setup("cpu", "triad", "float32")
+
+
+def test_the_checked_call_is_one_like_those_that_are_timed(monkeypatch):
+    real, calls = accelkern.triad, itertools.count()
+    monkeypatch.setattr(accelkern, "triad", lambda *all: next(calls) == 0 and real(*all))
+    with pytest.raises(WrongResult):
+        stream.Call().setup("cpu", "triad", "float32")
+
+
+def test_a_peer_that_fails_is_left_out_with_its_reason():
+    (benchmark := stream.Call()).setup("cpu", "add", "float32")
+    benchmark.job.peers = {"broken": lambda *arguments: lambda: 1 / 0}
+    found = benchmark.measure_peers()
+    assert found["value"] > 0 and found["absent_peers"] == {"broken": "division by zero"}
