@@ -3,6 +3,7 @@
 import contextlib
 import enum
 import os
+import traceback
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
@@ -28,15 +29,18 @@ BackendOption = Annotated[Backend | None, typer.Option(help="Use this back end a
 
 @contextlib.contextmanager
 def _command(backend: Backend | None = None) -> Iterator[None]:
-    """Errors that the user can mend are printed plainly and exit 2, since 1 means a slowdown."""
+    """Any error exits 2, since 1 means a slowdown."""
     from asv.util import UserError
 
     if backend is not None:
         os.environ["ACCELKERN_BACKEND"] = backend
     try:
         yield
-    except UserError as error:
-        typer.echo(f"Error: {error}", err=True)
+    except typer.Exit:
+        raise
+    except Exception as error:
+        is_plain = isinstance(error, UserError | OSError)
+        typer.echo(f"Error: {error}" if is_plain else traceback.format_exc(), err=True)
         raise typer.Exit(2) from None
 
 
@@ -80,9 +84,12 @@ def loop(
     pattern: Annotated[str, typer.Argument(help=PATTERN_HELP)],
     backend: BackendOption = None,
     seconds: Annotated[float, typer.Option(min=0, help="How long to keep calling.")] = 3,
+    at: Annotated[
+        str | None, typer.Option(metavar="REV", help="Run this commit, not the installed code.")
+    ] = None,
 ) -> None:
     """Call one case over and over, unchecked and untimed, for ncu, nsys or perf."""
     with _command(backend):
-        from .terminal.bench import loop
+        from .terminal.loop import loop
 
-        raise typer.Exit(loop(pattern, seconds))
+        raise typer.Exit(loop(pattern, seconds, at))

@@ -28,7 +28,9 @@ def asv_run(folder: Path, settings: dict, *arguments: str) -> float:
     (folder / "asv.conf.json").write_text(json.dumps(settings))
     started = time.monotonic()
     command = [sys.executable, "-m", "asv", "run", *arguments]
-    subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, check=True)
+    done = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if done.returncode not in (0, 2):  # 2 is a commit that fails
+        sys.exit(done.stdout + done.stderr)
     return time.monotonic() - started
 
 

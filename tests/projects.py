@@ -93,6 +93,7 @@ def clone_of_this_project(folder):
     """The working tree as a repository of one commit."""
     project = Project(folder)
     Git(ROOT).export(None, folder)
+    shutil.rmtree(folder / ".git")
     project.git("init", "--initial-branch=main")
     project.commit("start")
     return project

@@ -4,10 +4,9 @@ import contextlib
 import json
 from pathlib import Path
 
-from asv.util import UserError
 from rich.progress import MofNCompleteColumn, Progress
 
-from ..tracking import machine, report, store, turns
+from ..tracking import machine, report, turns
 from ..tracking.cases import Case
 from ..tracking.worker import Failed, SetupCaches, Skipped, Worker
 from . import project, studies, tables
@@ -38,7 +37,7 @@ def bench(pattern: str, full: bool, peers: bool, json_file: Path | None) -> int:
         rooflines = tables.rooflines(measurements)
         described = [each.describe(rooflines) for each in measurements]
         document = {"format": 1, "machine": name, "versions": versions, "cases": described}
-        store.write_atomically(json_file, json.dumps(document, indent=1) + "\n")
+        json_file.write_text(json.dumps(document, indent=1) + "\n")
     failed = any(isinstance(each.problem, Failed) for each in measurements)
     return 2 if failed or all(each.problem for each in measurements) else 0
 
@@ -56,25 +55,3 @@ def _measure(warm: Worker, caches: SetupCaches, case: Case, peers: bool) -> Meas
     except (Skipped, Failed) as problem:
         return Measurement(case, problem=problem)
     return measurement
-
-
-def loop(pattern: str, seconds: float) -> int:
-    """One case's calls and nothing else, for a profiler."""
-    target = project.installed_target()
-    chosen = [case for case in project.matching_cases(target, pattern, False) if case.harness]
-    chosen = [case for case in chosen if not case.is_control] or chosen
-    if len(chosen) != 1:
-        listing = "".join(f"\n  {case.name}" for case in chosen[:10])
-        raise UserError(
-            f"{pattern!r} must match one harness case, but matches {len(chosen)}.{listing}"
-        )
-    with turns.exclusive_use(print), Worker(target) as worker:
-        try:
-            worker.open(chosen[0], check=False)
-            worker.timeout = None  # a profiler slows it down without limit
-            calls = worker.ask("loop", seconds=seconds)
-        except (Skipped, Failed) as problem:
-            raise UserError(f"{chosen[0].name}: {problem}") from None
-        worker.finish()
-    print(f"{chosen[0].name}: {calls} calls")
-    return 0

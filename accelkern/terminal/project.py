@@ -34,12 +34,16 @@ def installed_target() -> Target:
     return Target(sys.executable, suite, {**os.environ, "PYTHONPATH": path}, {}, timeout)
 
 
+def select(benchmarks: list[dict], pattern: str, full: bool) -> list[Case]:
+    return cases.select(benchmarks, [pattern], full or cases.wants_full_grid(), re.IGNORECASE)
+
+
 def matching_cases(target: Target, pattern: str, full: bool) -> list[Case]:
     try:
         benchmarks = worker.discover(target)
     except Failed as error:
         raise UserError(f"Cannot import the benchmarks in {target.suite}: {error}") from None
-    chosen = cases.select(benchmarks, [pattern], full or cases.wants_full_grid(), re.IGNORECASE)
+    chosen = select(benchmarks, pattern, full)
     if not chosen:
         names = ", ".join(sorted({each["name"].partition(".")[0] for each in benchmarks}))
         backends = " or ".join(gpu.backends())

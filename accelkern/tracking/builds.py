@@ -47,7 +47,7 @@ def install(env: Any, conf: Any, repo: Any, commit: str) -> None:
 
     (wheel,) = folder.glob("*.whl")
     marker, footprint = Path(env._path, "accelkern-footprint"), wheels.footprint(wheel)
-    # A run without the plugin may have installed some other commit in the meantime.
+    # Under another install command, asv may have installed some other commit in the meantime.
     if env._get_installed_commit_hash() or not marker.exists() or marker.read_text() != footprint:
         marker.unlink(missing_ok=True)
         env._set_build_dirs(source, str(folder))

@@ -1,6 +1,7 @@
 """`asv continuous`: two commits, one verdict."""
 
 import math
+import traceback
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from . import accepted, builds, cases, experiment, machine, report, store, suite
 from .cases import Case
 from .experiment import Outcome, Settings
 from .git import Git
+from .pairs import Side
 from .verdict import Verdict
 from .worker import Failed, Target, Worker
 
@@ -53,8 +55,11 @@ class Session:
         for outcome in outcomes:
             outcome.environment = env.name
         if self.settings.confirm and not getattr(self.args, "skip_save", False):
-            for side, commit in enumerate((base, head)):
-                self._store_if_new(env, commit, side, outcomes)
+            try:
+                for side, commit in enumerate((base, head)):
+                    self._store_if_new(env, commit, side, outcomes)
+            except (util.UserError, OSError, Failed) as error:  # the verdict matters more
+                log.warning(f"The figures were not stored: {error}")
         return outcomes
 
     def _store_if_new(self, env: Any, commit: str, side: int, outcomes: list[Outcome]) -> None:
@@ -65,28 +70,14 @@ class Session:
             params, env.requirements, commit, date, env.python, env.name, env.env_vars
         )
         folder, target = self.conf.results_dir, self.targets[side]
-        if (
-            not outcomes
-            or isinstance(target, Failed)
-            or store.result_file(folder, results).exists()
-        ):
+        is_new = not store.result_file(folder, results).exists()
+        if not (outcomes and is_new and isinstance(target, Target)):
             return
         sides = {outcome.case: (outcome.base, outcome.head)[side] for outcome in outcomes}
+        keep_samples = getattr(self.args, "record_samples", False)
         for benchmark in {case.benchmark["name"]: case.benchmark for case in sides}.values():
-            found = [sides.get(case) for case in cases.of(benchmark)]
-            samples = [(each and each.figures) or None for each in found]
-            values = [
-                True
-                if each and each.figures
-                else None
-                if each and isinstance(each.problem, Failed)
-                else math.nan
-                for each in found
-            ]
-            result = BenchmarkResult(values, samples, [1] * len(found), 0, "", None)
-            results.add_result(
-                benchmark, result, record_samples=getattr(self.args, "record_samples", False)
-            )
+            result = _as_result([sides.get(case, Side()) for case in cases.of(benchmark)])
+            results.add_result(benchmark, result, record_samples=keep_samples)
         with Worker(target) as worker:
             versions = machine.versions(worker)
         reasons = {case.name: str(each.problem) for case, each in sides.items() if each.problem}
@@ -94,6 +85,13 @@ class Session:
         suites.list_new_benchmarks(self.conf, self.benchmarks)
         store.update_sidecar(folder, results, versions, sides, reasons)
         results.save(folder)
+
+
+def _as_result(sides: list[Side]) -> BenchmarkResult:
+    """asv takes True for a figure that is to come from the samples."""
+    absences = [None if isinstance(side.problem, Failed) else math.nan for side in sides]
+    values = [bool(side.figures) or absence for side, absence in zip(sides, absences, strict=True)]
+    return BenchmarkResult(values, [side.figures for side in sides], [1] * len(sides), 0, "", None)
 
 
 def settings_from(args: Any, factor: float | None, confirm: bool) -> Settings:
@@ -109,18 +107,18 @@ def settings_from(args: Any, factor: float | None, confirm: bool) -> Settings:
 
 def continuous(conf: Any, args: Any, factor: float | None) -> int:
     folder = Path(conf.results_dir).parent / "reports"
-    for stale in folder.glob("verdict.*"):
-        stale.unlink()
     try:
-        with turns.exclusive_use(log.warning):
-            verdict = _verdict(
-                Session(conf, args, settings_from(args, factor, args.use_stats and not args.quick))
-            )
+        for stale in folder.glob("verdict.*"):
+            stale.unlink()
+        settings = settings_from(args, factor, args.use_stats and not args.quick)
+        with turns.exclusive_use(log.warning, args.attribute):
+            verdict = _verdict(Session(conf, args, settings))
         log.flush()
         report.show(verdict, args.only_changed, by_name=args.sort == "name")
         report.write(verdict, folder)
-    except (util.UserError, util.ProcessError) as error:  # asv would exit 1, which means slower
-        log.error(str(error))
+    except Exception as error:  # asv would exit 1, which means slower
+        is_plain = isinstance(error, util.UserError | util.ProcessError | OSError)
+        log.error(str(error) if is_plain else traceback.format_exc())
         return 2
     print(f"The report is in {folder / 'verdict.md'}, and beside it as JSON.")
     return verdict.conclusion[0]
@@ -154,16 +152,26 @@ def _verdict(session: Session) -> Verdict:
             f"The benchmarks that ran are the working tree's, which differ from {head[:8]}'s."
         )
 
-    factor = ["--factor", str(session.settings.factor)] if session.settings.factor else []
-    verdict = Verdict(
-        base,
-        head,
-        (git.describe(base), git.describe(head)),
-        session.machine.machine,
-        outcomes,
-        ["asv", "continuous", base[:12], head[:12], *factor, "-b"],
-        notes,
-        suites.changes(git, suite, (base, head), session.targets),
-    )
-    verdict.accept(entries)
-    return verdict
+    def select(benchmarks: list[dict[str, Any]]) -> list[Case]:
+        return cases.select(benchmarks, args.bench or [], cases.wants_full_grid())
+
+    titles = git.describe(base), git.describe(head)
+    command = ["asv", "continuous", base[:12], head[:12], *_options(session), "-b"]
+    changes = suites.changes(git, suite, (base, head), session.targets, select)
+    name = session.machine.machine
+    return Verdict(base, head, titles, name, outcomes, command, notes, changes, entries)
+
+
+def _options(session: Session) -> list[str]:
+    """Those of the command line that a repeat of it needs."""
+    args = session.args
+    options = {
+        "--config": [args.config and Path(args.config).name],
+        "--factor": [session.settings.factor],
+        "--environment": args.env_spec or [],
+    }
+    found = [f"{name}={value}" for name, values in options.items() for value in values if value]
+    for name, value in session.attributes.items():
+        text = ",".join(map(str, value)) if isinstance(value, list) else value
+        found.append(f"--cpu-affinity={text}" if name == "cpu_affinity" else f"-a{name}={text}")
+    return found

@@ -12,6 +12,8 @@ from .pairs import Observation, Pairs, Side
 from .worker import Failed, Skipped, Target, Worker
 
 CPU_FACTOR, GPU_FACTOR = 1.05, 1.02
+# How often a case must fail on base before base counts as broken.
+_BASE_FAILURES = 3
 
 # Verdicts of cases that were not measured on both sides.
 FAILED, MISSING, MENDED, ADDED, SKIPPED = "failed", "missing", "mended", "added", "skipped"
@@ -74,9 +76,14 @@ def compare(
         for screen in pairs.observe(cases):
             threshold = settings.threshold(screen.case)
             if screen.has_problem:
+                # Base may have had bad luck, which must not hide a slowdown.
+                is_suspect = _only_base_fails(screen) and not isinstance(base, Failed)
+            else:
+                is_suspect = inference.is_suspect(screen.estimate(), threshold)
+            if is_suspect and settings.confirm:
+                suspects[screen.case] = [screen]
+            elif screen.has_problem:
                 outcomes.append(_one_sided(screen))
-            elif settings.confirm and inference.is_suspect(screen.estimate(), threshold):
-                suspects[screen.case] = []
             else:
                 verdict = inference.by_size(screen.estimate().value, threshold)
                 outcomes.append(Outcome(screen.case, verdict, screen.estimate(), 1, *screen.sides))
@@ -94,19 +101,39 @@ def compare(
     return outcomes
 
 
+def _only_base_fails(observation: Observation) -> bool:
+    base, head = observation.sides
+    return isinstance(base.problem, Failed) and head.problem is None
+
+
 def _concluded(observations: list[Observation], threshold: float, suspects: int) -> Outcome | None:
-    if observations[-1].has_problem:
-        return _one_sided(observations[-1])
-    ratios = [observation.estimate().value for observation in observations]
+    """From the screen's observation and the fresh ones after it; None while more are needed."""
+    last = observations[-1]
+    if last.sides[1].problem:
+        return _one_sided(last)
+    if last.has_problem:
+        sound = [each.estimate().value for each in observations if not each.has_problem]
+        if len(observations) - len(sound) < _BASE_FAILURES:
+            return None
+        outcome = _one_sided(last)
+        if sound and statistics.median(sound) >= threshold:
+            outcome.verdict = FAILED  # it looks slower, and base does not let that be confirmed
+        return outcome
+
+    fresh = [each for each in observations[1:] if not each.has_problem]
+    ratios = [each.estimate().value for each in fresh]
     verdict = inference.judge(ratios, threshold, suspects)
     if verdict is None:
         return None
     base, head = (
-        Side([statistics.median(each.sides[side].figures) for each in observations])
-        for side in (0, 1)
+        Side([statistics.median(each.sides[side].figures) for each in fresh]) for side in (0, 1)
     )
+    return Outcome(last.case, verdict, inference.across_pairs(ratios), len(ratios), base, head)
+
+
+def removed(case: Case) -> Outcome:
     return Outcome(
-        observations[0].case, verdict, inference.across_pairs(ratios), len(ratios), base, head
+        case, MISSING, None, 0, Side(), Side(problem=Skipped("its suite lacks this case"))
     )
 
 

@@ -1,9 +1,7 @@
 """What the plugin asks of git beyond what asv does, and advice when a commit is not there."""
 
-import io
 import shutil
 import subprocess
-import tarfile
 from pathlib import Path
 
 from asv.util import UserError
@@ -79,20 +77,28 @@ class Git:
         path, root = path.resolve(), self.folder.resolve()
         return path.relative_to(root).as_posix() if path.is_relative_to(root) else None
 
-    def export(self, commit: str | None, folder: Path, *paths: str) -> None:
-        """Copy a commit's files, or with None the working tree's that git does not ignore."""
-        folder.mkdir(parents=True, exist_ok=True)
+    def export(self, commit: str | None, folder: Path) -> None:
+        """A clone that holds a commit, or with None the working tree's files that git would add."""
+        copy = Git(folder)
+        self.bytes_of("clone", "--shared", "--no-checkout", ".", str(copy.folder))
         if commit is not None:
-            if archive := self.bytes_of("archive", commit, "--", *paths):
-                with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-                    files.extractall(folder, filter="tar")
+            copy.bytes_of("checkout", "--force", commit)
+            if (folder / ".gitmodules").exists():
+                copy.bytes_of(
+                    "-c",
+                    "protocol.file.allow=always",
+                    "submodule",
+                    "update",
+                    "--init",
+                    "--recursive",
+                )
             return
-        listing = self.text_of(
-            "ls-files", "-z", "--cached", "--others", "--exclude-standard", *paths
-        )
+        listing = self.text_of("ls-files", "-z", "--cached", "--others", "--exclude-standard")
         for name in filter(None, listing.split("\0")):
-            if (self.folder / name).is_file():
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            if (self.folder / name).is_dir():  # a submodule
+                shutil.copytree(self.folder / name, folder / name, ignore=lambda *_: [".git"])
+            elif (self.folder / name).exists():
                 shutil.copy2(self.folder / name, folder / name)
 
     def _is_shallow(self) -> bool:

@@ -1,5 +1,6 @@
 """Names a machine after its hardware, so that identical nodes share a series."""
 
+import os
 import platform
 import re
 from pathlib import Path
@@ -18,6 +19,7 @@ _MODEL_FIELDS = ("cpu family", "model", "CPU implementer", "CPU part")
 def describe() -> dict[str, str]:
     """asv's machine parameters. Each splits a series when it changes, so none is a version."""
     cpu, cores, card = _cpu(), host.usable_cores(), _gpu()
+    cores = min(cores, int(os.environ.get("NUMBA_NUM_THREADS") or cores))
     name = re.sub(r"[^A-Za-z0-9.]+", "-", f"{cpu} {cores}c {card}").strip("-")
     return {
         "machine": name,

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import functools
+import importlib.metadata
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -11,7 +12,7 @@ from typing import Any
 
 from asv import environment, runner, util
 from asv.benchmarks import Benchmarks
-from asv.commands import common_args, compare, run
+from asv.commands import asv_profiling, common_args, compare, run
 from asv.commands.continuous import Continuous
 from asv.commands.find import Find
 from asv.console import log
@@ -73,6 +74,7 @@ class _State:
     skip: tuple[bool, bool] = (False, False)  # cases that succeeded, and those that failed
     selected: list[Case] = dataclasses.field(default_factory=list)
     attempted: list[Case] = dataclasses.field(default_factory=list)
+    left: dict[tuple[str, str], list[Case]] = dataclasses.field(default_factory=dict)
     spawner: warm.Spawner | None = None
     listed: dict[str, Any] = dataclasses.field(default_factory=dict)
 
@@ -105,6 +107,8 @@ def _is_stored(name: str, path: str | None) -> bool:
 @_replaces(environment.Environment, "__init__")
 def _remember_the_suite(original: Callable, env: Any, conf: Any, *others: Any) -> None:
     original(env, conf, *others)
+    # The worker uses its internals.
+    env._base_requirements["pip+asv_runner"] = importlib.metadata.version("asv_runner")
     env.accelkern_suite = Path(conf.benchmark_dir).absolute()
     env.accelkern_unpacks = builds.keeps_commits_apart(conf)
     if environments.uses_host_packages():
@@ -112,8 +116,8 @@ def _remember_the_suite(original: Callable, env: Any, conf: Any, *others: Any) -
 
 
 @_replaces(environment.Environment, "dir_name")
-def _host_environments_apart(original: Callable, env: Any) -> str:
-    return original(env) + "-host" * environments.uses_host_packages()
+def _apart_from_stock_environments(original: Callable, env: Any) -> str:
+    return original(env) + ("-host" if environments.uses_host_packages() else "-accelkern")
 
 
 @_replaces(Virtualenv, "_install_requirements")
@@ -195,23 +199,29 @@ def _leave_other_cases_alone(
 
 @_replaces(run.Run, "run")
 def _run_alone(original: Callable, cls: type, conf: Any, **options: Any) -> int | None:
-    if (
-        (repo := get_repo(conf))
-        and isinstance(repo, AsvGit)
-        and options.get("env_spec") in (None, [])
-    ):
+    envs = list(environment.get_environments(conf, options.get("env_spec"), verbose=False))
+    if not environment.is_existing_only(envs) and isinstance(repo := get_repo(conf), AsvGit):
         git = Git(repo._path)
         for note in git.unmeasured_edits(Path(conf.benchmark_dir)):
             log.warning(note)
         if options.get("range_spec") is None:
             for branch in conf.branches:
                 git.commit(repo.get_branch_name(branch))
+    if options.get("quick"):  # its help says that nothing is saved, but asv saves
+        options["dry_run"] = True
     _state.conf = conf
     _state.skip = options.get("skip_successful", False), options.get("skip_failed", False)
     if any(_state.skip):
         options.update(skip_successful=True, skip_failed=True)  # see _finished_benchmarks
-    with turns.exclusive_use(log.warning):
+    with turns.exclusive_use(log.warning, options.get("attribute")):
         return original(cls, conf, **options)
+
+
+@_replaces(asv_profiling.Profile, "run")
+def _profile_alone(original: Callable, cls: type, **options: Any) -> int | None:
+    Machine.hardcoded_machine_name = machine.describe()["machine"]  # where stored profiles are
+    with turns.exclusive_use(log.warning):
+        return original(cls, **options)
 
 
 @_replaces(run, "iter_results_for_machine_and_hash")
@@ -235,6 +245,8 @@ def _run_on_a_warm_worker(
     if env.can_install_project():  # with --parallel, that was done by another process
         env.install_project(conf, get_repo(conf), results.commit_hash)
     target = builds.target_of(env, conf.benchmark_dir, options["extra_params"])
+    if not env.can_install_project() and any(case.backend == "cuda" for case in chosen):
+        environments.require_cupy(target.python, target.environment)
     stock = runner.get_spawner(env, conf.benchmark_dir, options["launch_method"])
     _state.spawner = warm.Spawner(target, chosen, stock, options["quick"])
     return original(benchmarks, env, results, **{**options, "launch_method": _state.spawner})
@@ -244,8 +256,12 @@ def _run_on_a_warm_worker(
 def _fail_what_does_not_build(
     original: Callable, benchmarks: Benchmarks, env: Any, results: Results
 ) -> Results:
-    _begin_commit(benchmarks, results)
-    log.warning("This commit does not build, so its cases are stored as failed.")
+    # The cause may be a full disk or the network, so figures from an earlier run stay.
+    figures = store.figures_of(results, _begin_commit(benchmarks, results))
+    _state.attempted = [case for case, figure in figures.items() if util.is_na(figure)]
+    suites.narrow(benchmarks, _state.attempted)
+    log.warning("This commit does not build, so its unmeasured cases are stored as failed.")
+    results.errcode["<build>"] = 1
     with log.set_level(100):
         return original(benchmarks, env, results)
 
@@ -253,7 +269,9 @@ def _fail_what_does_not_build(
 def _begin_commit(benchmarks: Benchmarks, results: Results) -> list[Case]:
     chosen = suites.selected(benchmarks)
     if any(_state.skip) and results.commit_hash:
-        chosen = resume.still_to_run(_state.conf.results_dir, results, chosen, *_state.skip)
+        # Decided once: with --interleave-rounds, later rounds find the first one's results.
+        left = resume.still_to_run(_state.conf.results_dir, results, chosen, *_state.skip)
+        chosen = _state.left.setdefault((results.commit_hash, results.env_name), left)
         suites.narrow(benchmarks, chosen)
     _state.attempted, _state.spawner = chosen, None
     return chosen

@@ -115,7 +115,7 @@ def as_json(verdict: Verdict) -> str:
         "exit_code": code,
         "reason": reason,
         "notes": verdict.notes,
-        "benchmarks": verdict.suite_changes,
+        "benchmarks": verdict.suite_changes.listing,
         "cases": [described(outcome) for outcome in verdict.outcomes],
     }
     return json.dumps(document, indent=1) + "\n"
@@ -149,7 +149,7 @@ def _details(verdict: Verdict) -> list[tuple[str, list[str], dict[str, str]]]:
     for remark, names in remarks.items():
         more = [f"and {len(names) - 3} more"] * (len(names) > 3)
         sections.append((remark, names[:3] + more, {}))
-    for change, names in verdict.suite_changes.items():
+    for change, names in verdict.suite_changes.listing.items():
         sections.append((f"Benchmarks {change} since base", names, {}))
     return sections + [("Notes", verdict.notes, {})] * bool(verdict.notes)
 
@@ -183,6 +183,7 @@ def _commands(verdict: Verdict, outcome: Outcome) -> dict[str, str]:
             *(profiler if case.is_timed_by_gpu else ["perf", "record", "-g"]),
             "accelkern",
             "loop",
+            *(["--at", verdict.head[:12]] if verdict.head else []),
             case.pattern,
         ]
     else:

@@ -2,9 +2,9 @@
 
 import dataclasses
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from asv import util
 from asv.benchmarks import Benchmarks
@@ -51,31 +51,47 @@ def differs(git: Git, suite: Path, old: str, new: str | None) -> bool:
     return bool(changed or (not new and git.text_of("ls-files", "-o", "--exclude-standard", path)))
 
 
+class Changes(NamedTuple):
+    # Names of benchmarks, by what became of them.
+    listing: dict[str, list[str]]
+    # What base's suite would have run, and head's no longer has.
+    lost: list[Case]
+
+
 def changes(
-    git: Git, suite: Path, commits: tuple[str, str | None], builds: Sequence[Target | Failed]
-) -> dict[str, list[str]]:
-    """The benchmarks added, removed and re-versioned from the first commit to the second."""
+    git: Git,
+    suite: Path,
+    commits: tuple[str, str | None],
+    builds: Sequence[Target | Failed],
+    select: Callable[[list[dict[str, Any]]], list[Case]],
+) -> Changes:
+    """How the suite changed from the first commit to the second."""
     if not differs(git, suite, *commits):
-        return {}
+        return Changes({}, [])
     try:
-        old, new = (_versions(git, suite, *each) for each in zip(commits, builds, strict=True))
+        before, after = (_listed(git, suite, *each) for each in zip(commits, builds, strict=True))
     except Failed as error:
-        return {"that changed": [f"cannot be listed: {error}"]}
+        return Changes({"that changed": [f"cannot be listed: {error}"]}, [])
+    old, new = ({each["name"]: each["version"] for each in listed} for listed in (before, after))
+    renamed = {(each.get("accelkern", {}).get("formerly") or {}).get("name") for each in after}
+    kept, still_run = set(cases.select(after, [], full=True)), set(select(after))
+    gone = [c for c in select(before) if c not in still_run and not c.is_control]
     found = {
         "added": sorted(new.keys() - old.keys()),
         "removed": sorted(old.keys() - new.keys()),
         "re-versioned": sorted(name for name in old.keys() & new.keys() if old[name] != new[name]),
+        "moved to the full grid": [case.name for case in gone if case in kept],
     }
-    return {change: names for change, names in found.items() if names}
+    return Changes(
+        {change: names for change, names in found.items() if names},
+        [case for case in gone if case not in kept and case.benchmark["name"] not in renamed],
+    )
 
 
-def _versions(git: Git, suite: Path, commit: str | None, build: Target | Failed) -> dict[str, str]:
+def _listed(git: Git, suite: Path, commit: str | None, build: Target | Failed) -> list[dict]:
     if isinstance(build, Failed):
         raise build
-    path = str(git.relative(suite))
     with tempfile.TemporaryDirectory() as folder:
-        git.export(commit, Path(folder), path)
-        if not Path(folder, path).exists():
-            return {}
-        listed = worker.discover(dataclasses.replace(build, suite=Path(folder, path)))
-    return {benchmark["name"]: benchmark["version"] for benchmark in listed}
+        git.export(commit, Path(folder))
+        theirs = Path(folder, str(git.relative(suite)))
+        return worker.discover(dataclasses.replace(build, suite=theirs)) if theirs.exists() else []

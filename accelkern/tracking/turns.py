@@ -5,6 +5,7 @@ import os
 import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 import filelock
 
@@ -13,8 +14,11 @@ from . import gpu
 
 
 @contextlib.contextmanager
-def exclusive_use(say: Callable[[str], None]) -> Iterator[None]:
+def exclusive_use(say: Callable[[str], None], attributes: Any = None) -> Iterator[None]:
     """Wait for this process's cores and GPU. The system frees them if the process dies."""
+    # --cpu-affinity then also decides the locks and the machine's name.
+    if attributes and "cpu_affinity" in attributes and hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, attributes["cpu_affinity"])
     # Not TMPDIR, which differs between users and between jobs.
     shared = "/tmp" if os.name == "posix" else tempfile.gettempdir()
     folder = Path(os.environ.get("ACCELKERN_LOCK_DIR", shared))

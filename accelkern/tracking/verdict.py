@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 
 from .accepted import Entry
-from .experiment import ADDED, FAILED, MENDED, MISSING, SKIPPED, Outcome
+from .experiment import ADDED, FAILED, MENDED, MISSING, SKIPPED, Outcome, removed
 from .inference import FASTER, SLOWER, TOO_NOISY, UNCHANGED
+from .suites import Changes
 
 _WORST_FIRST = [FAILED, MISSING, SLOWER, TOO_NOISY, FASTER, MENDED, ADDED, UNCHANGED, SKIPPED]
 
@@ -20,19 +21,22 @@ class Verdict:
     outcomes: list[Outcome]
     # The command that repeats the comparison, before its pattern.
     command: list[str]
-    notes: list[str] = dataclasses.field(default_factory=list)
-    # Names of benchmarks, by what became of them since base.
-    suite_changes: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    notes: list[str]
+    suite_changes: Changes
+    accepted: Sequence[Entry]
 
     def __post_init__(self) -> None:
+        measured = {outcome.case for outcome in self.outcomes}
+        self.outcomes += [removed(case) for case in self.suite_changes.lost if case not in measured]
         self.outcomes.sort(
             key=lambda o: (_WORST_FIRST.index(o.verdict), -(o.ratio or 0), o.case.name)
         )
 
-    def accept(self, entries: Sequence[Entry]) -> None:
         for outcome in self.outcomes:
             if outcome.verdict in (SLOWER, MISSING):
-                reasons = [entry.reason for entry in entries if entry.covers(outcome.case.name)]
+                reasons = [
+                    entry.reason for entry in self.accepted if entry.covers(outcome.case.name)
+                ]
                 outcome.accepted = reasons[0] if reasons else None
 
     @property
@@ -50,7 +54,7 @@ class Verdict:
         missing = sum(o.verdict == MISSING and o.accepted is None for o in self.outcomes)
         compared = sum(counts[verdict] for verdict in (SLOWER, FASTER, UNCHANGED, TOO_NOISY))
         if counts[FAILED]:
-            return 2, f"No verdict: head fails in {_cases(counts[FAILED])}."
+            return 2, f"No verdict: {_cases(counts[FAILED])} failed."
         if missing:
             return 2, f"No verdict: head lacks {_cases(missing)} that ran on base."
         if self.slowdowns:

@@ -8,6 +8,7 @@ from typing import Any
 from asv import util
 from asv.console import log
 from asv.results import Results
+from asv.runner import ForkServer
 from asv_runner.statistics import get_err
 
 from . import machine, report, store
@@ -16,7 +17,7 @@ from .worker import Failed, Skipped, Target, Worker
 
 
 class Spawner:
-    """asv's spawner interface. Cases that did not opt in go to asv's own spawner."""
+    """asv's spawner interface. Cases that did not opt in get a process each."""
 
     def __init__(self, target: Target, cases: list[Case], stock: Any, quick: bool) -> None:
         self._worker, self._stock, self._quick = Worker(target), stock, quick
@@ -28,14 +29,32 @@ class Spawner:
         return getattr(self._stock, name)
 
     def run(
-        self, name: str, profile_path: str, result_file_name: str, **others: Any
+        self,
+        name: str,
+        params_str: str,
+        profile_path: str,
+        result_file_name: str,
+        timeout: float,
+        cwd: str,
     ) -> tuple[str, int]:
         case = self._cases.get(name)
-        if case is None or profile_path != "None":
-            self._worker.end()  # it holds memory, and perhaps the GPU
-            return self._stock.run(
-                name=name, profile_path=profile_path, result_file_name=result_file_name, **others
-            )
+        if case is not None and profile_path == "None":
+            return self._run_warm(case, result_file_name)
+        self._worker.end()  # it holds memory, and perhaps the GPU
+        if isinstance(self._stock, ForkServer):
+            return self._stock.run(name, params_str, profile_path, result_file_name, timeout, cwd)
+        with Worker(self._worker.target, Path(cwd), alone=True) as worker:
+            worker.timeout = timeout
+            try:
+                worker.ask(
+                    "run_as_asv_does", arguments=[name, params_str, profile_path, result_file_name]
+                )
+            except Failed as reason:
+                return f"{worker.output()}\n{reason}", 1
+            worker.finish()
+            return worker.output(), 0
+
+    def _run_warm(self, case: Case, result_file_name: str) -> tuple[str, int]:
         result: Any = math.nan
         try:
             self._worker.open(case)

@@ -53,8 +53,9 @@ class Worker:
     Use it from the main thread: Linux ends the process with the thread that started it.
     """
 
-    def __init__(self, target: Target, folder: Path | None = None) -> None:
-        self.target = target
+    def __init__(self, target: Target, folder: Path | None = None, alone: bool = False) -> None:
+        """`alone` is for a benchmark that has the process to itself."""
+        self.target, self._kind = target, "alone" if alone else "shared"
         self.timeout: float | None = target.default_timeout
         self._scratch = tempfile.TemporaryDirectory(prefix="accelkern-", ignore_cleanup_errors=True)
         self._folder = folder or Path(self._scratch.name)
@@ -112,9 +113,10 @@ class Worker:
         return printed.decode(errors="replace")
 
     def finish(self) -> None:
-        """Let the process exit by itself, as a profiler inside it needs."""
+        """Let the process exit by itself, so that its exit handlers run."""
         self._process.stdin.close()
-        self._process.wait()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(self.timeout)
 
     def end(self) -> None:
         process, self._process = self._process, None
@@ -127,9 +129,10 @@ class Worker:
             process.stdin.close()
 
     def _start(self) -> Any:
+        arguments = str(self.target.suite.absolute()), str(os.getpid()), self._kind
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
-                [self.target.python, _SCRIPT, self.target.suite.absolute(), str(os.getpid())],
+                [self.target.python, _SCRIPT, *arguments],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=log,
@@ -175,12 +178,12 @@ class SetupCaches(contextlib.ExitStack):
         """A new worker, in the folder that the case's `setup_cache` filled, if it has one."""
         key = case.benchmark.get("setup_cache_key")
         if key is None:
-            return Worker(self.target)
+            return Worker(self.target, alone=not case.is_warm)
         if key not in self._folders:
             self._folders[key] = self._fill(case)
         if isinstance(folder := self._folders[key], Failed):
             raise folder
-        return Worker(self.target, folder)
+        return Worker(self.target, folder, alone=True)
 
     def _fill(self, case: Case) -> Path | Failed:
         folder = Path(self.enter_context(tempfile.TemporaryDirectory()))

@@ -64,6 +64,11 @@ class Session:
 
         _setup_cache((self._suite, name, json.dumps(attributes)))
 
+    def run_as_asv_does(self, arguments: list[str]) -> None:
+        from asv_runner.run import _run
+
+        _run((self._suite, *arguments))
+
     def open(self, name: str, attributes: dict[str, Any], check: bool = True) -> None:
         from asv_runner._aux import set_cpu_affinity_from_params
         from asv_runner.discovery import get_benchmark_from_name
@@ -147,8 +152,21 @@ def _import_from(code: str) -> None:
     ]
 
 
-def main(suite: str, parent: str) -> None:
+def _forget_peak_memory() -> None:
+    """Linux hands a program its parent's peak of memory; a fork of this small process has none."""
+    parent = os.getpid()
+    if child := os.fork():
+        status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+        if status < 0:
+            signal.raise_signal(-status)
+        os._exit(status)
+    _die_with(parent)
+
+
+def main(suite: str, parent: str, kind: str) -> None:
     _die_with(int(parent))
+    if kind == "alone" and sys.platform == "linux":
+        _forget_peak_memory()
     if code := os.environ.get("ACCELKERN_CODE"):
         _import_from(code)
     # Benchmarks may print and read as they like.

@@ -12,7 +12,7 @@ def anywhere(tmp_path):
 
 
 def test_the_table_and_the_json_of_the_packaged_suite(anywhere, backend):
-    pattern = "TRIAD.*float32., 16ki|call.*add"
+    pattern = "stream.(TRIAD.*float32., 16ki|call.*add)"
     options = "--peers", "--backend", backend, "--json", "out.json"
     output = anywhere.run("accelkern", "bench", pattern, *options)
 

@@ -35,6 +35,7 @@ def test_slowdowns_thresholds_and_the_report(toy):
     assert "| slower | rates.Rate cpu alpha 1 | 100.0 GB/s | 50.00 GB/s | 2.000 |" in markdown
     assert "<b>" not in markdown and "@all" not in markdown
 
+    assert " calls" in toy.run(*shlex.split(worst["commands"]["profile"])[3:], "--seconds=0")
     toy.run(*shlex.split(worst["commands"]["reproduce"]), status=1)
     assert toy.verdicts() == {case("alpha"): "slower"}
     # asv's own default, which counts only when it is typed.
@@ -199,3 +200,54 @@ def test_the_working_tree_against_a_commit_stores_nothing(toy):
     output = toy.run("accelkern", "bench", "ALPHA|beta", "--against", "HEAD", status=1)
     assert "1 slower, 1 unchanged" in output
     assert not (toy.folder / ".asv").exists() and toy.git("count-objects") == objects
+
+
+def test_a_base_that_crashes_now_and_then_hides_no_slowdown(toy):
+    flaky = """flaky()
+def flaky():
+    if not hasattr(flaky, "number"):
+        with open(os.environ["COUNTER"], "a") as counter:
+            flaky.number = counter.write(".") and counter.tell()
+    return os.abort() if str(flaky.number) in os.environ["CRASHES"] else 100"""
+    toy.commit_speeds(alpha=flaky)
+    toy.commit_speeds(alpha=50)
+    for crashes, status, verdict in ("13", 1, "slower"), ("234", 2, "failed"):
+        counter = str(toy.folder.parent / crashes)
+        toy.asv(
+            "continuous", "HEAD", "-b", "alpha", status=status, COUNTER=counter, CRASHES=crashes
+        )
+        assert toy.verdicts() == {case("alpha"): verdict}
+
+
+def test_a_case_taken_out_of_the_suite_needs_accepting(toy):
+    toy.edit("benchmarks/rates.py", '"beta", ', "")
+    toy.edit("benchmarks/rates.py", '{"size": 1}', '{"size": 1, "name": "alpha"}')
+    toy.commit_speeds(beta=None)
+    toy.asv("continuous", "HEAD", status=2)
+    assert toy.verdicts() == {case("beta"): "missing"}
+    assert toy.report()["benchmarks"] == {"moved to the full grid": [case("gamma")]}
+
+    toy.write("accepted.toml", '[[accept]]\ncases = "beta"\nreason = "retired"\n')
+    toy.run("accelkern", "bench", "--against", toy.first)
+
+
+def test_trouble_beside_the_measuring_is_never_taken_for_a_slowdown(toy):
+    toy.commit_speeds(alpha=50)
+    toy.write(".asv/results", "a file where the folder should be")
+    assert "were not stored" in toy.asv("continuous", "HEAD", status=1)
+    bad = str(toy.folder / ".asv/results/locks")
+    assert "Traceback" not in toy.asv("continuous", "HEAD", status=2, ACCELKERN_LOCK_DIR=bad)
+    toy.run("accelkern", "bench", "--against", "HEAD", status=2, ACCELKERN_LOCK_DIR=bad)
+
+
+def test_a_peak_of_memory_is_the_benchmarks_own(toy):
+    toy.write("benchmarks/plain.py", "import toy\ndef peakmem_it(): b'x' * (toy.alpha() << 20)\n")
+    toy.commit_speeds(alpha=1)
+    toy.commit_speeds(alpha=30)
+    toy.asv("continuous", "HEAD", "-b", "peakmem", status=1)
+
+
+def test_find_follows_a_kernel_that_the_range_begins_without(toy):
+    start = toy.commit_speeds(beta=None)
+    commits = [toy.commit_speeds(beta=speed) for speed in (None, 100, 100, 50, 50)]
+    assert f"found: {commits[3][:8]}" in toy.asv("find", f"{start}..HEAD", "Rate")

@@ -42,8 +42,10 @@ def test_an_interruption_loses_nothing_and_leaves_no_worker(toy, how):
     newest = toy.commit_speeds()
     marker = toy.folder.parent / "hanging"
 
+    toy.write("benchmarks/single.py", "import toy\ndef track_beta(): return toy.beta()\n")
     for command, count in (
         (["run", f"{toy.first}..HEAD"], 1),
+        (["run", f"{hanging}^!", "-b", "single"], 2),  # which runs in a fork of its worker
         (["continuous", toy.first, hanging], 2),
     ):
         marker.unlink(missing_ok=True)
@@ -51,7 +53,7 @@ def test_an_interruption_loses_nothing_and_leaves_no_worker(toy, how):
         wait_until(marker.exists)
         workers = psutil.Process(asv.pid).children(recursive=True)
         assert len(workers) == count
-        if count == 2:
+        if command[0] == "continuous":
             wait_until(lambda: psutil.STATUS_STOPPED in [each.status() for each in workers])  # noqa: B023
         asv.send_signal(signal.Signals[how])
         asv.communicate()

@@ -1,5 +1,7 @@
 import json
 import math
+import os
+import shutil
 
 from tests.projects import case
 
@@ -79,3 +81,20 @@ def test_one_warm_worker_serves_until_it_crashes(toy):
     assert alpha == beta and gamma is None
     assert again[0] == again[2] != alpha
     assert "SIGABRT" in toy.stored(head, ".meta")["failed"][case("gamma")]
+
+
+def test_a_failed_build_and_a_quick_run_leave_stored_figures_alone(toy):
+    head = toy.commit_speeds(alpha="int(os.environ['SPEED'])")
+    toy.asv("run", "-b", "alpha", SPEED="1")
+    toy.asv("run", "--quick", SPEED="2")
+    toy.commit()
+    build = json.loads((toy.folder / "asv.conf.json").read_text())["build_command"]
+    toy.configure(build_command=[f'python -c \'assert "{{commit}}" != "{head}"\'', *build])
+    toy.asv("run", f"{head}^!", status=2)
+    assert figures(toy, head) == [1, None, None, "-", "-", "-"]
+
+
+def test_an_existing_environment_needs_no_git(toy):
+    shutil.rmtree(toy.folder / ".git")
+    toy.variables["PYTHONPATH"] += os.pathsep + str(toy.folder)
+    assert "100.0 GB/s" in toy.asv("run", "--python=same", "-b", "alpha")
