@@ -85,3 +85,15 @@ def array_fields(array: int) -> tuple[int, int, Any, int, int]:
 @jit.helper
 def array_strides(array: int) -> Any:
     return pointer(pointer(array + HEADER, np.int64)[3], np.int64)
+
+
+@jit.helper
+def itemsize(dtype: int) -> int:
+    """As NumPy 2's PyArray_Descr lays it out."""
+    return pointer(dtype + HEADER, np.int64)[3]
+
+
+@jit.helper
+def holds_references(dtype: int) -> bool:
+    """`dtype.hasobject`, which is the lowest of its flags."""
+    return pointer(dtype + HEADER, np.int64)[2] & 1 != 0
