@@ -1,14 +1,16 @@
 """Memory-bound kernels at the hardware's limit, for NumPy and CuPy arrays."""
 
 from . import random
+from .copy import copy, copy2d
 from .scatter import bincount, scatter_add
-from .stream import add, copy, dot, nstream, scale, triad
+from .stream import add, dot, nstream, scale, triad
 from .stream.decorator import elementwise
 
 __all__ = [
     "add",
     "bincount",
     "copy",
+    "copy2d",
     "dot",
     "elementwise",
     "nstream",

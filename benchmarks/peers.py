@@ -90,6 +90,26 @@ def _memcpy(source: Any, out: Any) -> Callable[[], Any]:
     return functools.partial(out.data.copy_from_device_async, source.data, source.nbytes)
 
 
+def _memcpy2d(source: Any, out: Any) -> Callable[[], Any]:
+    import cupy
+
+    if not source.strides[1] == out.strides[1] == source.itemsize:
+        raise Skip("cudaMemcpy2D takes pitched rows only")
+    to, from_ = (a.ctypes.data if isinstance(a, np.ndarray) else a.data.ptr for a in (out, source))
+    height, width = len(source), source.shape[1] * source.itemsize
+    return functools.partial(
+        cupy.cuda.runtime.memcpy2DAsync,
+        *(to, out.strides[0], from_, source.strides[0], width, height),
+        *(cupy.cuda.runtime.memcpyDefault, cupy.cuda.get_current_stream().ptr),
+    )
+
+
+def _copy_in_one_memory(source: Any, out: Any) -> Callable[[], Any]:
+    if type(source) is not type(out):
+        raise Skip("copyto does not cross the bus")
+    return functools.partial(_module_of(out).copyto, out, source)
+
+
 def _triad_in_two_passes(xp: Any, b: Any, c: Any, s: float, out: Any) -> Any:
     return xp.add(b, xp.multiply(c, s, out=out), out=out)
 
@@ -154,6 +174,12 @@ PEERS: dict[str, dict[str, tuple[tuple[str, ...], Peer]]] = {
     "copy": {
         **_numpy_and_cupy(lambda xp, a, out: xp.copyto(out, a)),
         "cudaMemcpy": (CUDA, _memcpy),
+        "PyTorch": (BOTH, _torch(lambda torch, a, out: out.copy_(a))),
+    },
+    "copy2d": {
+        "NumPy": (CPU, _copy_in_one_memory),
+        "copyto": (CUDA, _copy_in_one_memory),
+        "cudaMemcpy2D": (CUDA, _memcpy2d),
         "PyTorch": (BOTH, _torch(lambda torch, a, out: out.copy_(a))),
     },
     "scale": {

@@ -1,0 +1,243 @@
+"""The CPU's inner loops: one for each kind of tile."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
+
+from ..runtime import jit
+from ..runtime.intrinsics import WORD, Definition, call
+from ..runtime.vectors import VECTOR_BYTES, Vectors, steps
+from . import cpu_plan
+from .cpu_plan import EXTENT, OUT_STRIDE, SIDES, SRC_STRIDE, axis_of
+
+_SIZES = [1 << power for power in range(VECTOR_BYTES.bit_length())]
+# Shorter rows have too few whole cache lines to be worth aligning.
+_LONG_ROW_BYTES = 256
+# How far ahead rows are fetched, since gaps mislead the hardware: up to 1.4× for rows of 256 bytes.
+_PREFETCH_BYTES = 2048
+# The side of a square that is transposed in registers.
+_MOST_LANES = 16
+_I32 = ir.IntType(32)
+
+
+@jit.task
+def tiles_task() -> Callable:
+    def body(plan: Any, start: int, stop: int, chunk: int) -> None:
+        row, inner, outer = axis_of(plan, 0), axis_of(plan, 1), axis_of(plan, 2)
+        for tile in range(start, stop):
+            out, src, rest = plan[cpu_plan.OUT], plan[cpu_plan.SRC], tile
+            width, inner_count, outer_count = row[EXTENT], inner[EXTENT], outer[EXTENT]
+            for index in range(plan[cpu_plan.RANK]):
+                if rest == 0:
+                    break
+                count, axis = cpu_plan.steps_along(plan, index), axis_of(plan, index)
+                position = rest % count * (plan[SIDES + index] if index < 3 else 1)
+                rest //= count
+                out += position * axis[OUT_STRIDE]
+                src += position * axis[SRC_STRIDE]
+                width -= position * (index == 0)
+                inner_count -= position * (index == 1)
+                outer_count -= position * (index == 2)
+            _copy_tile(
+                out,
+                src,
+                min(width, plan[SIDES]),
+                (min(inner_count, plan[SIDES + 1]), inner[OUT_STRIDE], inner[SRC_STRIDE]),
+                (min(outer_count, plan[SIDES + 2]), outer[OUT_STRIDE], outer[SRC_STRIDE]),
+                plan[cpu_plan.EXCEEDS_CACHE],
+            )
+
+    return body
+
+
+@intrinsic
+def _copy_tile(
+    typing: Any, out: Any, src: Any, width: Any, inner: Any, outer: Any, exceeds_cache: Any
+) -> Definition:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        _Tile(context, builder, *values).emit()
+
+    word, axis = types.int64, types.UniTuple(types.int64, 3)
+    return types.void(word, word, word, axis, axis, word), emit
+
+
+class _Axis(NamedTuple):
+    extent: Any
+    out: Any
+    src: Any
+
+
+class _Tile:
+    """Emits the copy of `inner` × `outer` rows of `width` bytes.
+
+    Source and destination are apart, so a last vector may cover bytes a second time.
+    """
+
+    def __init__(
+        self, context: Any, builder: Any, out: Any, src: Any, width: Any, *others: Any
+    ) -> None:
+        self.context, self.builder, self.start, self.width = context, builder, (out, src), width
+        *axes, exceeds_cache = others
+        self.inner, self.outer = (
+            _Axis(*(builder.extract_value(axis, field) for field in range(3))) for axis in axes
+        )
+        self.exceeds_cache = builder.trunc(exceeds_cache, ir.IntType(1))
+        self.done = builder.append_basic_block("done")
+
+    def emit(self) -> None:
+        builder, width = self.builder, self.width
+        with builder.if_then(builder.and_(self.exceeds_cache, self._is(width, ">", VECTOR_BYTES))):
+            self._rows_in_memory()
+        for size in _SIZES:
+            with self._case(self._is(width, "==", size)):
+                if size <= 8:
+                    self._dense_elements(size)
+                self._each_row(functools.partial(self._move, at=WORD(0), size=size), unroll=4)
+            if size > 1:
+                with self._case(self._is(width, "<", 2 * size)):
+                    self._each_row(functools.partial(self._both_ends, size=size))
+        with self._case(self._is(width, "<", _LONG_ROW_BYTES)):
+            self._each_row(functools.partial(self._lines, start=WORD(0)))
+        self._each_row(self._aligned_lines)
+        builder.branch(self.done)
+        builder.position_at_end(self.done)
+
+    def _is(self, value: Any, comparison: str, number: int) -> Any:
+        return self.builder.icmp_signed(comparison, value, WORD(number))
+
+    @contextlib.contextmanager
+    def _case(self, *conditions: Any) -> Iterator[None]:
+        with self.builder.if_then(functools.reduce(self.builder.and_, conditions)):
+            yield
+            self.builder.branch(self.done)
+
+    def _moved(self, places: Any, axis: _Axis, index: Any) -> list[Any]:
+        pairs = zip(places, (axis.out, axis.src), strict=True)
+        return [self.builder.add(place, self.builder.mul(index, step)) for place, step in pairs]
+
+    def _each_row(self, copy_row: Callable[..., None], unroll: int = 1) -> None:
+        builder, inner = self.builder, self.inner
+        whole = builder.and_(inner.extent, WORD(-unroll))
+        with steps(builder, WORD(0), self.outer.extent, 1) as line:
+            places = self._moved(self.start, self.outer, line)
+            with steps(builder, WORD(0), whole, unroll) as index:
+                for offset in range(unroll):
+                    copy_row(*self._moved(places, inner, builder.add(index, WORD(offset))))
+            if unroll > 1:
+                with steps(builder, whole, inner.extent, 1) as index:
+                    copy_row(*self._moved(places, inner, index))
+
+    @contextlib.contextmanager
+    def _each_block(self, places: Any, axis: _Axis, length: int) -> Iterator[list[Any]]:
+        last = self.builder.sub(axis.extent, WORD(length))
+        with steps(self.builder, WORD(0), axis.extent, length) as index:
+            yield self._moved(places, axis, call(self.builder, "llvm.smin.i64", WORD, index, last))
+
+    def _vectors(self, size: int, lanes: int) -> Vectors:
+        return Vectors(self.context, self.builder, np.dtype(f"u{size}"), lanes)
+
+    def _dense_elements(self, size: int) -> None:
+        """Whole vectors for a destination without gaps, from a broadcast or transposed source."""
+        inner, outer, lanes = self.inner, self.outer, min(_MOST_LANES, VECTOR_BYTES // size)
+        with self.builder.if_then(self._is(inner.out, "==", size)):
+            wide = self._vectors(size, VECTOR_BYTES // size)
+            with (
+                self._case(self._is(inner.src, "==", 0), self._is(inner.extent, ">=", wide.lanes)),
+                self._each_block(self.start, outer, 1) as line,
+            ):
+                value = wide.load_repeated(line[1])
+                with self._each_block(line, inner, wide.lanes) as (out, _):
+                    wide.store(value, out)
+            are_long = [self._is(axis.extent, ">=", lanes) for axis in (inner, outer)]
+            with (
+                self._case(self._is(outer.src, "==", size), *are_long),
+                self._each_block(self.start, outer, lanes) as band,
+                self._each_block(band, inner, lanes) as square,
+            ):
+                self._transpose(square, self._vectors(size, lanes))
+
+    def _transpose(self, corner: list[Any], vectors: Vectors) -> None:
+        lanes, half = vectors.lanes, vectors.lanes // 2
+        lines = [vectors.load(self._moved(corner, self.inner, WORD(i))[1]) for i in range(lanes)]
+        zips = [
+            vectors.of(_I32)([first + lane // 2 + lane % 2 * lanes for lane in range(lanes)])
+            for first in (0, half)
+        ]
+        for _ in range(half.bit_length()):  # each round moves one bit from lane to line number
+            pairs = zip(lines[:half], lines[half:], strict=True)
+            lines = [self.builder.shuffle_vector(a, b, mask) for a, b in pairs for mask in zips]
+        for index, line in enumerate(lines):
+            vectors.store(line, self._moved(corner, self.outer, WORD(index))[0])
+
+    def _move(self, out: Any, src: Any, at: Any, size: int, bypass_cache: bool = False) -> None:
+        vectors = self._vectors(min(size, 8), max(size // 8, 1))
+        value = vectors.load(self.builder.add(src, at))
+        vectors.store(value, self.builder.add(out, at), bypass_cache)
+
+    def _both_ends(self, out: Any, src: Any, size: int) -> None:
+        self._move(out, src, WORD(0), size)
+        self._move(out, src, self.builder.sub(self.width, WORD(size)), size)
+
+    def _lines(self, out: Any, src: Any, start: Any) -> None:
+        last = self.builder.sub(self.width, WORD(VECTOR_BYTES))
+        with steps(self.builder, start, last, VECTOR_BYTES) as at:
+            self._move(out, src, at, VECTOR_BYTES)
+        self._move(out, src, last, VECTOR_BYTES)
+
+    def _aligned_lines(self, out: Any, src: Any) -> None:
+        self._move(out, src, WORD(0), VECTOR_BYTES)
+        self._lines(out, src, self.builder.sub(WORD(VECTOR_BYTES), self._past_line(out)))
+
+    def _rows_in_memory(self) -> None:
+        builder = self.builder
+        rows_ahead = builder.udiv(WORD(_PREFETCH_BYTES), self.width)
+
+        def through_the_cache(out: Any, src: Any) -> None:
+            for later in self._moved((out, src), self.inner, rows_ahead):
+                self._prefetch(later)
+                self._prefetch(builder.add(later, WORD(VECTOR_BYTES)))
+            self._both_ends(out, src, VECTOR_BYTES)
+
+        def past_the_cache(out: Any, src: Any) -> None:
+            later_out, later_src = self._moved((out, src), self.inner, rows_ahead)
+            for end in later_out, builder.add(later_out, self.width):
+                with builder.if_then(self._is(self._past_line(end), "!=", 0)):
+                    self._prefetch(end)  # a line that is written in part must be read
+            # No line gets both kinds of store, which would make it travel twice.
+            head = self._past_line(builder.neg(out))
+            tail = builder.sub(self.width, self._past_line(builder.add(out, self.width)))
+            self._part_of_line(out, src, WORD(0), head)
+            with steps(builder, head, tail, VECTOR_BYTES) as at:
+                self._prefetch(builder.add(later_src, at))
+                self._move(out, src, at, VECTOR_BYTES, bypass_cache=True)
+            self._part_of_line(out, src, tail, builder.sub(self.width, tail))
+
+        with self._case(self._is(self.width, "<", 2 * VECTOR_BYTES)):
+            self._each_row(through_the_cache)
+        self._each_row(past_the_cache)
+        builder.fence("seq_cst")
+        builder.branch(self.done)
+
+    def _past_line(self, address: Any) -> Any:
+        return self.builder.and_(address, WORD(VECTOR_BYTES - 1))
+
+    def _prefetch(self, address: Any) -> None:
+        place = self.builder.inttoptr(address, ir.IntType(8).as_pointer())
+        to_read, into_all_caches, as_data = _I32(0), _I32(3), _I32(1)
+        call(
+            self.builder, "llvm.prefetch.p0", ir.VoidType(), place, to_read, into_all_caches, as_data
+        )
+
+    def _part_of_line(self, out: Any, src: Any, start: Any, count: Any) -> None:
+        builder = self.builder
+        with builder.if_then(self._is(count, "!=", 0)):
+            for size in _SIZES[:-1]:
+                with builder.if_then(self._is(builder.and_(count, WORD(size)), "!=", 0)):
+                    before = builder.and_(count, WORD(size - 1))
+                    self._move(out, src, builder.add(start, before), size)

@@ -1,0 +1,22 @@
+"""A copy as rows of bytes, which are contiguous on both sides, along strided axes."""
+
+from typing import NamedTuple
+
+from ..runtime import layout
+from ..runtime.layout import Axis, Shape, Strides
+
+
+class Rows(NamedTuple):
+    """Strides and offsets come in pairs: the destination's, then the source's."""
+
+    nbytes: int  # of one row
+    axes: tuple[Axis, ...]  # the destination's densest first; none if the copy is one run
+    offsets: tuple[int, ...]
+
+
+def rows_of(shape: Shape, out: Strides, src: Strides, itemsize: int) -> Rows:
+    """The longest rows of a non-empty copy."""
+    axes, offsets = layout.collapse((*shape, itemsize), ((*out, 1), (*src, 1)), 1)
+    if axes[0].strides == (1, 1):
+        return Rows(axes[0].extent, axes[1:], offsets)
+    return Rows(1, axes, offsets)

@@ -1,0 +1,187 @@
+// Copies rows of bytes that lie along RANK strided axes. The host defines:
+//   WORD           a power of two up to 16 that divides all addresses, strides and the row's length
+//   SLOT           the bytes that a thread moves at once: WORD or 16
+//   SHIFTED        whether source and destination can differ in their alignment to a slot
+//   TILE           0, or the side of the squares in which rows of one word are transposed
+//   BLOCK, UNROLL  threads in a block, and slots that a thread keeps in flight
+//   INDEX          uint32 for fewer than 2^31 slots, else uint64
+#include "../runtime/numbers.cuh"
+
+template <int BYTES> struct WordOf;
+template <> struct WordOf<1> { using type = uint8; };
+template <> struct WordOf<2> { using type = uint16; };
+template <> struct WordOf<4> { using type = uint32; };
+template <> struct WordOf<8> { using type = uint64; };
+template <> struct WordOf<16> { using type = uint4; };
+template <int BYTES> using Word = typename WordOf<BYTES>::type;
+
+template <int BYTES> __device__ Word<BYTES> load(const char* from) {
+    return *reinterpret_cast<const Word<BYTES>*>(from);
+}
+template <int BYTES> __device__ void store(char* to, Word<BYTES> value) {
+    *reinterpret_cast<Word<BYTES>*>(to) = value;
+}
+
+struct Divisor {
+    int64 value, multiplier, shift;
+
+    // Leaves the quotient in `index` and returns the remainder.
+    __device__ INDEX divide(INDEX& index) const {
+        const INDEX whole = index;
+        if constexpr (sizeof(INDEX) == 4) {
+            index = (__umulhi(uint32(whole), uint32(multiplier)) + whole) >> uint32(shift);
+        } else {
+            index = whole / INDEX(value);
+        }
+        return whole - index * INDEX(value);
+    }
+};
+
+struct Offsets { int64 out, src; };
+struct Axis { Divisor steps; Offsets strides; };
+
+// Moves `at` to the place with that number among the axes from FIRST on.
+template <int FIRST> __device__ Offsets advance(Offsets at, INDEX index, const Axis (&axes)[RANK]) {
+#pragma unroll
+    for (int axis = FIRST; axis < RANK; ++axis) {
+        const INDEX position = axis == RANK - 1 ? index : axes[axis].steps.divide(index);
+        at.out += int64(position) * axes[axis].strides.out;
+        at.src += int64(position) * axes[axis].strides.src;
+    }
+    return at;
+}
+
+#if TILE
+
+// The destination is densest along axis 0 and the source along axis 1. Their steps are tiles.
+struct Plan { Offsets start; int64 extents[2]; Axis axes[RANK]; };
+
+extern "C" __global__ void __launch_bounds__(BLOCK) NAME(char* out, const char* src, const Plan plan) {
+    constexpr int LINES = BLOCK / TILE, STEPS = TILE / LINES;
+    __shared__ Word<WORD> tile[TILE][TILE + (WORD < 4 ? 4 / WORD : 1)];  // padded across the banks
+
+    const Offsets across = plan.axes[0].strides, down = plan.axes[1].strides;
+    INDEX index = blockIdx.x;
+    const int64 left = int64(plan.axes[0].steps.divide(index)) * TILE;
+    const int64 top = int64(plan.axes[1].steps.divide(index)) * TILE;
+    const int width = min(plan.extents[0] - left, int64(TILE));
+    const int height = min(plan.extents[1] - top, int64(TILE));
+    const Offsets at = advance<2>(plan.start, index, plan.axes);
+    const int lane = threadIdx.x % TILE, line = threadIdx.x / TILE;
+
+    src += at.src + (left + line) * across.src + (top + lane) * down.src;
+    Word<WORD> loaded[STEPS] = {};
+#pragma unroll
+    for (int step = 0; step < STEPS; ++step) {
+        if (lane < height && line + step * LINES < width) {
+            loaded[step] = load<WORD>(src + step * LINES * across.src);
+        }
+    }
+#pragma unroll
+    for (int step = 0; step < STEPS; ++step) tile[line + step * LINES][lane] = loaded[step];
+    __syncthreads();
+
+    out += at.out + (left + lane) * across.out + (top + line) * down.out;
+#pragma unroll
+    for (int step = 0; step < STEPS; ++step) {
+        if (lane < width && line + step * LINES < height) {
+            store<WORD>(out + step * LINES * down.out, tile[lane][line + step * LINES]);
+        }
+    }
+}
+
+#else
+
+// A row's slots start at its destination's address, less the bits in `lead_mask`.
+struct Plan { Offsets start; int64 row_bytes, lead_mask, count; Divisor slots; Axis axes[RANK]; };
+
+// Bytes [low, high) of a slot belong to the row; the rest must stay as it is.
+struct Slot {
+    char* to;
+    int low, high;
+
+#if SHIFTED
+    uint4 first, second;
+    int shift;
+
+    // An aligned vector that holds a byte of the row lies in that byte's page, so it can be read.
+    __device__ void read(const char* from) {
+        shift = uint64(from) % 16;
+        first = second = uint4{};
+        if (shift + low < 16) first = load<16>(from - shift);
+        if (shift + high > 16) second = load<16>(from - shift + 16);
+    }
+
+    __device__ uint4 value() const {
+        uint32 words[] = {first.x, first.y, first.z, first.w, second.x, second.y, second.z, second.w};
+#pragma unroll
+        for (int i = 0; i < 6; ++i) words[i] = shift & 8 ? words[i + 2] : words[i];
+#pragma unroll
+        for (int i = 0; i < 5; ++i) words[i] = WORD < 8 && shift & 4 ? words[i + 1] : words[i];
+#pragma unroll
+        for (int i = 0; i < 4 && WORD < 4; ++i) {
+            words[i] = __funnelshift_r(words[i], words[i + 1], 8 * shift);
+        }
+        return {words[0], words[1], words[2], words[3]};
+    }
+#else
+    Word<SLOT> loaded;
+
+    __device__ void read(const char* from) { loaded = load<SLOT>(from); }
+    __device__ Word<SLOT> value() const { return loaded; }
+#endif
+
+#if SLOT == WORD
+    __device__ void write() { store<SLOT>(to, value()); }
+#else
+    template <int BYTES> __device__ void write_part(uint4 bytes, bool wanted) {
+        if (BYTES < WORD || !wanted || low + BYTES > high) return;
+        const uint32 even = low & 8 ? bytes.z : bytes.x, odd = low & 8 ? bytes.w : bytes.y;
+        if constexpr (BYTES == 8) store<8>(to + low, uint64(odd) << 32 | even);
+        else store<BYTES>(to + low, __byte_perm(even, odd, 0x3210 + (low & 7) * 0x1111));
+        low += BYTES;
+    }
+
+    __device__ void write() {
+        const uint4 bytes = value();
+        if (high - low == 16) return store<16>(to, bytes);
+        // The fewest aligned stores: growing up to a boundary, then shrinking to the row's end.
+        write_part<1>(bytes, low & 1);
+        write_part<2>(bytes, low & 2);
+        write_part<4>(bytes, low & 4);
+        write_part<8>(bytes, true);
+        write_part<4>(bytes, true);
+        write_part<2>(bytes, true);
+        write_part<1>(bytes, true);
+    }
+#endif
+};
+
+extern "C" __global__ void __launch_bounds__(BLOCK) NAME(char* out, const char* src, const Plan plan) {
+    Slot slots[UNROLL];
+#pragma unroll
+    for (int step = 0; step < UNROLL; ++step) {
+        INDEX index = (INDEX(blockIdx.x) * UNROLL + step) * BLOCK + threadIdx.x;
+        const bool exists = index < INDEX(plan.count);
+        const INDEX in_row = plan.slots.divide(index);
+        const Offsets row = advance<0>(plan.start, index, plan.axes);
+        const int lead = uint32(uint64(out + row.out)) & uint32(plan.lead_mask);
+        const int64 begin = int64(in_row) * SLOT - lead;
+
+        Slot& slot = slots[step];
+        slot.to = out + row.out + begin;
+        slot.low = begin < 0 ? -int(begin) : 0;
+        slot.high = exists ? int(min(plan.row_bytes - begin, int64(SLOT))) : 0;
+        if (slot.low < slot.high) slot.read(src + row.src + begin);
+#if PREFETCH
+        if (slot.low < slot.high && (begin < 16 || plan.row_bytes - begin < 32))
+            asm volatile("prefetch.global.L2 [%0];" :: "l"(slot.to));
+#endif
+    }
+#pragma unroll
+    for (int step = 0; step < UNROLL; ++step) {
+        if (slots[step].low < slots[step].high) slots[step].write();
+    }
+}
+
+#endif
