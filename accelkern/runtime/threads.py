@@ -40,7 +40,7 @@ def run(task: int, count: int, grain: int, *arguments: object) -> None:
     if len(arguments) > STACK_WORDS:
         raise ValueError(f"a task takes at most {STACK_WORDS} arguments")
     if count > grain and not _state[pool.THREADS]:
-        _start()
+        start()
     _run_entry()(POOL_ADDRESS, task, count, grain, arguments)
 
 
@@ -87,7 +87,8 @@ def _lifecycle(action: int, thread: int = 0) -> None:
     run(_lifecycle_task(), 1, 1, POOL_ADDRESS, action, thread)
 
 
-def _start() -> None:
+def start() -> None:
+    """Start the workers, which entries that call pool.share_out themselves cannot do."""
     with _starting:
         if _state[pool.THREADS]:
             return
