@@ -13,12 +13,14 @@ from . import cpu_plan
 from .cpu_loops import tiles_task
 
 _POOL, _TASK, _NDARRAY, _CACHE_BYTES, _IS_CHECKED = range(5)
+# Two chunks take longer on two cores that share no cache than on one.
+_CHUNKS_WORTH_SHARING = 3
 
 
 def copy_checked(src: np.ndarray, out: np.ndarray) -> None:
     """For arrays that are alike, apart and not empty."""
     if not _bound_entry(True)(src, out):
-        threads._start()
+        threads.start()
         _bound_entry(True)(src, out)
 
 
@@ -26,7 +28,7 @@ def short_way() -> Callable[[Any, Any], bool]:
     return _bound_entry(False)
 
 
-_settings: list[np.ndarray] = []
+_settings: list[np.ndarray] = []  # kept alive for the entries that hold their addresses
 
 
 @functools.cache
@@ -43,14 +45,15 @@ def _entry() -> tuple[Callable, Any]:
     def body(settings_address: int, src_object: Any, out_object: Any) -> bool:
         settings, plan = pointer(settings_address, np.int64), stack_words()
         src, out = address_of(src_object), address_of(out_object)
-        if not (settings[_IS_CHECKED] or _are_alike(src, out, settings[_NDARRAY])):
+        is_checked = settings[_IS_CHECKED] != 0
+        if not (is_checked or _are_alike(src, out, settings[_NDARRAY])):
             return False
         nbytes = cpu_plan.describe(plan, src, out)
-        if nbytes == 0 or not cpu_plan.is_free_of_overlap(plan):
+        if nbytes == 0 or not (is_checked or cpu_plan.is_free_of_overlap(plan)):
             return False
         tiles, grain = cpu_plan.cut_into_tiles(plan, nbytes, settings[_CACHE_BYTES])
         state = pointer(settings[_POOL], np.int64)
-        if tiles <= grain:
+        if tiles < _CHUNKS_WORTH_SHARING * grain:
             call_task(settings[_TASK], plan, 0, tiles, 0)
         elif state[pool.THREADS]:
             pool.share_out(state, settings[_TASK], plan, tiles, grain)

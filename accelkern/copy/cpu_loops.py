@@ -231,7 +231,13 @@ class _Tile:
         place = self.builder.inttoptr(address, ir.IntType(8).as_pointer())
         to_read, into_all_caches, as_data = _I32(0), _I32(3), _I32(1)
         call(
-            self.builder, "llvm.prefetch.p0", ir.VoidType(), place, to_read, into_all_caches, as_data
+            self.builder,
+            "llvm.prefetch.p0",
+            ir.VoidType(),
+            place,
+            to_read,
+            into_all_caches,
+            as_data,
         )
 
     def _part_of_line(self, out: Any, src: Any, start: Any, count: Any) -> None:

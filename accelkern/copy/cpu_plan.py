@@ -23,6 +23,8 @@ _ROW_COST_BYTES = 32
 # Chunks grow with the job, since each one restarts the prefetchers.
 _MAX_CHUNKS = 256
 _LINE_BYTES = 64
+# Up to this many times the size of the cache, writing past it loses up to 30%.
+_MOSTLY_CACHED = 1.5
 # Rows along each side of a transposed tile, whose cache lines then stay in L1.
 _TRANSPOSED_SIDE = 64
 # An innermost loop of fewer rows costs more to start than to run, so the next axis goes inside.
@@ -107,7 +109,7 @@ def cut_into_tiles(plan: Any, nbytes: int, cache_bytes: int) -> tuple[int, int]:
     read = 1
     for index in range(plan[RANK]):
         read *= axis_of(plan, index)[EXTENT] if axis_of(plan, index)[SRC_STRIDE] else 1
-    plan[EXCEEDS_CACHE] = read + nbytes > cache_bytes
+    plan[EXCEEDS_CACHE] = read + nbytes > _MOSTLY_CACHED * cache_bytes
     width = min(row[EXTENT], _CHUNK_BYTES)
     rows = _CHUNK_BYTES // max(width, _ROW_COST_BYTES)
     inner_side = outer_side = rows

@@ -1,5 +1,6 @@
 import concurrent.futures
 import itertools
+import multiprocessing
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ from hypothesis import strategies as st
 
 import accelkern as ak
 from accelkern.copy import bus
+from accelkern.runtime.host import cache_bytes
 from tests.arrays import any_bits, get, placements, put, shapes
 
 # One of each width, since only bytes are moved.
@@ -115,9 +117,11 @@ def test_overlap_down_to_one_byte(buffer, shift):
     check_copy((buffer, buffer), (500,), "uint8", (1000, (1,)), (1000 + shift, (1,)))
 
 
-@pytest.mark.parametrize(("row", "pitch"), [(256, 320), (1001, 1006), (300_001, 300_004)])
+@pytest.mark.parametrize(
+    ("row", "pitch"), [(100, 103), (128, 130), (256, 320), (1001, 1006), (300_001, 300_004)]
+)
 def test_rows_beyond_the_cache(xp, row, pitch):
-    host = np.resize(any_bits(65521, "u1"), (40_000_000 // pitch, pitch))
+    host = np.resize(any_bits(65521, "u1"), (cache_bytes() // pitch, pitch))
     out = xp.zeros(host.shape, np.uint8)
     ak.copy2d(xp.asarray(host)[:, :row], out[:, 1 : row + 1])
     got = get(out)
@@ -156,6 +160,27 @@ def test_copy_makes_a_like_array(xp):
     host = any_bits(60 * 50, "i4").reshape(60, 50)
     copied = ak.copy(put(xp, host).T)
     assert copied.flags.f_contiguous and np.array_equal(get(copied), host.T)
+
+
+def _copies_a_large_array():
+    src = any_bits(1 << 22, "u1").reshape(-1, 64)[:, 1:]
+    assert np.array_equal(ak.copy(src), src)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_after_a_fork():
+    _copies_a_large_array()
+    child = multiprocessing.get_context("fork").Process(target=_copies_a_large_array, daemon=True)
+    child.start()
+    child.join(30)
+    assert child.exitcode == 0
+
+
+def test_copy_stays_the_function_beside_its_package():
+    from accelkern.copy import cpu  # noqa: F401
+
+    assert ak.copy(np.arange(3)).tolist() == [0, 1, 2]
 
 
 def test_threads_at_once(xp):
