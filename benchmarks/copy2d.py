@@ -97,7 +97,7 @@ class Rows(Bandwidth):
     axes = {"dtype": DTYPES, "row": ROWS, "pitch": PITCHES, "size": [CACHED, LARGE, HUGE]}
     default = [
         {"dtype": "uint8", "row": [4, 100, 1001], "pitch": "odd", "size": CACHED},
-        {"dtype": "uint8", "row": [4, 16], "pitch": "aligned", "size": CACHED},
+        {"dtype": "uint8", "row": 16, "pitch": "aligned", "size": CACHED},
         {"dtype": "uint8", "row": [256, 4096], "pitch": "aligned", "size": LARGE},
     ]
     exists = staticmethod(_holds_whole_elements)
@@ -118,11 +118,10 @@ class Memories(Bandwidth):
         "row": ROWS,
         "pitch": PITCHES,
     }
-    # Each direction by the driver, and through the staging buffers.
+    # By the driver, and in each direction through the staging buffers.
     default = [
         {"source": source, "destination": to, "dtype": "uint8", "row": 4096, "pitch": "aligned"}
-        for host in ("host", "pinned")
-        for source, to in ((host, "device"), ("device", host))
+        for source, to in (("pinned", "device"), ("host", "device"), ("device", "host"))
     ]
     study = Matrix("source", "destination")
     exists = staticmethod(_holds_whole_elements)
@@ -173,13 +172,16 @@ class Views(Bandwidth):
     _VIEWS: dict[str, Callable[[Any], Any]] = {
         "transposed": lambda square: square.T,
         "every other": lambda square: square[:, ::2],
+        "broadcast": lambda square: np.broadcast_to(square[:, :1], square.shape),
         "reversed": lambda square: square[::-1, ::-1],
         "planes to pixels": lambda square: square[: len(square) // 3 * 3].reshape(3, -1).T,
         "pixels to planes": lambda square: square[: len(square) // 3 * 3].reshape(-1, 3).T,
     }
     version = 1
     axes = {"view": list(_VIEWS), "dtype": DTYPES, "side": [Count(500), Count(4096)]}
-    default = [{"view": ["transposed", "planes to pixels"], "dtype": "float32", "side": 500}]
+    default = [
+        {"view": ["transposed", "broadcast", "planes to pixels"], "dtype": "float32", "side": 500}
+    ]
 
     def prepare(self, device: Device, view: str, dtype: str, side: int) -> Job:
         src = self._VIEWS[view](device.input(0, (side, side), dtype))
@@ -188,6 +190,11 @@ class Views(Bandwidth):
 
 class Call(Latency):
     version = 1
+    # On a GPU the driver copies a few pitched rows, and a kernel anything else.
+    axes = {"view": ["pitched", "transposed"]}
 
-    def prepare(self, device: Device) -> Job:
-        return _rows_job(device, _own_buffers(device, 4096), "float32", 100, "aligned")
+    def prepare(self, device: Device, view: str) -> Job:
+        if view == "pitched":
+            return _rows_job(device, _own_buffers(device, 4096), "float32", 100, "aligned")
+        src, out = device.input(0, (32, 32), "float32"), device.output((32, 32), "float32")
+        return _job("copy2d", device, src.T, out, memory=False)

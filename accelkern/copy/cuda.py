@@ -10,30 +10,35 @@ import numpy as np
 
 from ..runtime import cuda, layout
 from ..runtime.layout import Axis, Shape, Strides
+from . import driver
 from .geometry import Rows, rows_of
 
 _KERNELS = Path(__file__).with_name("kernels.cu")
 _VECTOR_BYTES = 16
-# A plan depends on the addresses modulo this.
-_LINE_BYTES = 128
-# Rows of up to this many words go word by word; longer ones in vectors with ragged ends.
-_FEW_WORDS = 4
-# From here on a row's slots start on a cache line, so that warps do not share sectors.
-_LONG_ROW_BYTES = 8192
+# Memory is written in whole sectors. A plan depends on the destination's address modulo this.
+_SECTOR_BYTES = 32
+# Shorter rows go word by word, since a vector's ragged ends take up to six stores.
+_VECTOR_ROW_BYTES = 48
+# A launch takes the host 5 µs longer than a call of the driver, which copies this much meanwhile.
+_DRIVER_RUN_BYTES = 4 << 20
+_DRIVER_PITCHED_BYTES = 512 << 10
+_DRIVER_ROWS = 4096
 
 
 class Variant(NamedTuple):
     """The macros of kernels.cu."""
 
     word: int
-    slot: int
     rank: int
-    shifted: bool = False
     tile: int = 0
+    slot: int = 0
+    boundary: int = 0
+    shifted: bool = False
+    ragged: bool = False
     unroll: int = 1
     block: int = 256
-    counter: str = "uint32"
-    prefetch: int = 0
+    index_bytes: int = 4
+    offset_bytes: int = 8
 
 
 class Plan(NamedTuple):
@@ -43,11 +48,9 @@ class Plan(NamedTuple):
 
 
 def source(variant: Variant) -> cuda.Source:
-    macros = {key.upper(): int(v) for key, v in variant._asdict().items() if key != "counter"}  # type: ignore[call-overload]
+    macros = {name.upper(): int(value) for name, value in variant._asdict().items()}
     kind = "tiles" if variant.tile else "rows"
-    return cuda.source(
-        _KERNELS, f"accelkern_copy_{kind}{variant.word}", INDEX=variant.counter, **macros
-    )
+    return cuda.source(_KERNELS, f"accelkern_copy_{kind}{variant.word}", **macros)
 
 
 def plan(rows: Rows, out_address: int, src_address: int) -> Plan:
@@ -67,23 +70,29 @@ def plan(rows: Rows, out_address: int, src_address: int) -> Plan:
 
 def _rows_plan(rows: Rows, starts: tuple[int, int], word: int, **tuning: Any) -> Plan:
     axes = rows.axes or (Axis(1, (0, 0)),)
-    slot = tuning.pop("slot", word if rows.nbytes <= _FEW_WORDS * word else _VECTOR_BYTES)
-    drifts = [starts[0] - starts[1], *(axis.strides[0] - axis.strides[1] for axis in axes)]
-    boundary = tuning.pop("boundary", _LINE_BYTES if rows.nbytes >= _LONG_ROW_BYTES else slot)
+    pitches = [axis.strides[0] for axis in axes]
+    is_short = tuning.pop("short", rows.nbytes < _VECTOR_ROW_BYTES)
+    slot, boundary = (word, word) if is_short else (_VECTOR_BYTES, _SECTOR_BYTES)
+    boundary = tuning.pop("boundary", boundary)
     # Rows start at multiples of `step` from the first, which bounds how far past a boundary.
-    step = math.gcd(boundary, *(axis.strides[0] for axis in axes))
+    step = math.gcd(boundary, *pitches)
     longest_lead = boundary - step + starts[0] % step
     slots = -(-(longest_lead + rows.nbytes) // boundary) * (boundary // slot)
     count = slots * math.prod(axis.extent for axis in axes)
+    drifts = [starts[0] - starts[1], *(axis.strides[0] - axis.strides[1] for axis in axes)]
+    reach = rows.nbytes + sum(axis.extent * max(map(abs, axis.strides)) for axis in axes)
     variant = Variant(
         word,
-        slot,
         len(axes),
+        slot=slot,
+        boundary=boundary,
         shifted=any(drift % slot for drift in drifts),
-        unroll=4 if slot < _VECTOR_BYTES else 1 if word == slot else 2,
-        counter="uint32" if count < 2**31 else "uint64",
+        ragged=any(value % _SECTOR_BYTES for value in (starts[0], rows.nbytes, *pitches)),
+        unroll=4 if slot < _VECTOR_BYTES else 1,
+        index_bytes=4 if count < 2**31 else 8,
+        offset_bytes=4 if reach < 2**31 - _SECTOR_BYTES else 8,
     )._replace(**tuning)
-    words = [*rows.offsets, rows.nbytes, boundary - 1, count, *_divisor(slots)]
+    words = [*rows.offsets, rows.nbytes, count, *_divisor(slots)]
     for axis in axes:
         words += [*_divisor(axis.extent), *axis.strides]
     return Plan(variant, -(-count // (variant.block * variant.unroll)), words)
@@ -94,7 +103,7 @@ def _tiles_plan(rows: Rows, axes: list[Axis], tile: int) -> Plan:
     words = [*rows.offsets, axes[0].extent, axes[1].extent]
     for count, axis in zip(steps, axes, strict=True):
         words += [*_divisor(count), *axis.strides]
-    return Plan(Variant(rows.nbytes, rows.nbytes, len(axes), tile=tile), math.prod(steps), words)
+    return Plan(Variant(rows.nbytes, len(axes), tile), math.prod(steps), words)
 
 
 def _divisor(value: int) -> tuple[int, int, int]:
@@ -103,30 +112,36 @@ def _divisor(value: int) -> tuple[int, int, int]:
     return value, (((1 << shift) - value) << 32) // value + 1, shift
 
 
-class _Launch(NamedTuple):
-    start: Callable[[tuple], None]
-    table: np.ndarray
+class _Route(NamedTuple):
     # The distances from `src` to `out` between which their bytes may overlap.
     nearest: int
     farthest: int
+    # Either the driver's copy, or a launch and the kernel's Plan struct.
+    rows: driver.Pitched | None
+    launch: Any = None
+    table: Any = None
 
 
 @functools.lru_cache(maxsize=1024)
-def _launch(
+def _route(
     shape: Shape, out: Strides, src: Strides, itemsize: int, out_phase: int, src_phase: int
-) -> _Launch | None:
+) -> _Route | None:
     """None if there is nothing to copy, or no proper place to copy to."""
     if itemsize == 0 or 0 in shape or layout.overlaps_itself(shape, out, itemsize):
         return None
-    variant, blocks, words = plan(rows_of(shape, out, src, itemsize), out_phase, src_phase)
     out_low, out_high = layout.span(shape, out, itemsize)
     src_low, src_high = layout.span(shape, src, itemsize)
-    return _Launch(
-        functools.partial(_kernel(variant), (blocks,), (variant.block,)),
-        np.array([(words,)], np.dtype([("words", np.int64, (len(words),))])),
-        src_low - out_high,
-        src_high - out_low,
-    )
+    distances = src_low - out_high, src_high - out_low
+
+    rows = driver.pitched(shape, out, src, itemsize)
+    if rows and rows.height <= _DRIVER_ROWS:
+        most = _DRIVER_RUN_BYTES if rows.height == 1 else _DRIVER_PITCHED_BYTES
+        if rows.width * rows.height <= most:
+            return _Route(*distances, rows)
+    variant, blocks, words = plan(rows_of(shape, out, src, itemsize), out_phase, src_phase)
+    launch = functools.partial(_kernel(variant), (blocks,), (variant.block,))
+    table = np.array([(words,)], np.dtype([("words", np.int64, (len(words),))]))
+    return _Route(*distances, None, launch, table)
 
 
 @functools.cache
@@ -149,15 +164,17 @@ def short_way() -> Callable[[Any, Any], bool]:
         if not source.device_id == target.device_id == current_device():
             return False
         to, from_ = target.ptr, source.ptr
-        launch = _launch(
-            shape, out.strides, src.strides, dtype.itemsize, to % _LINE_BYTES, from_ % _VECTOR_BYTES
-        )
-        if launch is None:
+        phases = to % _SECTOR_BYTES, from_ % _VECTOR_BYTES
+        route = _route(shape, out.strides, src.strides, dtype.itemsize, *phases)
+        if route is None:
             return False
-        start, table, nearest, farthest = launch
+        nearest, farthest, rows, launch, table = route
         if nearest < to - from_ < farthest:
             return False
-        start((out, src, table))
+        if rows:
+            rows.start(to, from_, driver.ON_DEVICE)
+        else:
+            launch((out, src, table))
         return True
 
     return copy_if_plain

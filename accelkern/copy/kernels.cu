@@ -1,10 +1,13 @@
 // Copies rows of bytes that lie along RANK strided axes. The host defines:
 //   WORD           a power of two up to 16 that divides all addresses, strides and the row's length
-//   SLOT           the bytes that a thread moves at once: WORD or 16
-//   SHIFTED        whether source and destination can differ in their alignment to a slot
 //   TILE           0, or the side of the squares in which rows of one word are transposed
+//   SLOT           the bytes that a thread moves at once: WORD or 16
+//   BOUNDARY       a row's slots start at a multiple of this in the destination
+//   SHIFTED        whether source and destination can differ in their alignment to a slot
+//   RAGGED         whether rows can begin or end inside a sector of the destination
 //   BLOCK, UNROLL  threads in a block, and slots that a thread keeps in flight
-//   INDEX          uint32 for fewer than 2^31 slots, else uint64
+//   INDEX_BYTES    4 for fewer than 2^31 slots, else 8
+//   OFFSET_BYTES   4 for arrays that span less than 2^31 bytes, else 8
 #include "../runtime/numbers.cuh"
 
 template <int BYTES> struct WordOf;
@@ -14,6 +17,13 @@ template <> struct WordOf<4> { using type = uint32; };
 template <> struct WordOf<8> { using type = uint64; };
 template <> struct WordOf<16> { using type = uint4; };
 template <int BYTES> using Word = typename WordOf<BYTES>::type;
+
+using Index = Word<INDEX_BYTES>;
+#if OFFSET_BYTES == 4
+using Offset = int32;
+#else
+using Offset = int64;
+#endif
 
 template <int BYTES> __device__ Word<BYTES> load(const char* from) {
     return *reinterpret_cast<const Word<BYTES>*>(from);
@@ -26,27 +36,29 @@ struct Divisor {
     int64 value, multiplier, shift;
 
     // Leaves the quotient in `index` and returns the remainder.
-    __device__ INDEX divide(INDEX& index) const {
-        const INDEX whole = index;
-        if constexpr (sizeof(INDEX) == 4) {
+    __device__ Index divide(Index& index) const {
+        const Index whole = index;
+        if constexpr (sizeof(Index) == 4) {
             index = (__umulhi(uint32(whole), uint32(multiplier)) + whole) >> uint32(shift);
         } else {
-            index = whole / INDEX(value);
+            index = whole / Index(value);
         }
-        return whole - index * INDEX(value);
+        return whole - index * Index(value);
     }
 };
 
-struct Offsets { int64 out, src; };
-struct Axis { Divisor steps; Offsets strides; };
+struct Strides { int64 out, src; };
+struct Axis { Divisor steps; Strides strides; };
+struct Offsets { Offset out, src; };
 
-// Moves `at` to the place with that number among the axes from FIRST on.
-template <int FIRST> __device__ Offsets advance(Offsets at, INDEX index, const Axis (&axes)[RANK]) {
+// Of the place with that number among the axes from FIRST on.
+template <int FIRST> __device__ Offsets locate(Index index, Strides start, const Axis (&axes)[RANK]) {
+    Offsets at = {Offset(start.out), Offset(start.src)};
 #pragma unroll
     for (int axis = FIRST; axis < RANK; ++axis) {
-        const INDEX position = axis == RANK - 1 ? index : axes[axis].steps.divide(index);
-        at.out += int64(position) * axes[axis].strides.out;
-        at.src += int64(position) * axes[axis].strides.src;
+        const Offset position = axis == RANK - 1 ? index : axes[axis].steps.divide(index);
+        at.out += position * Offset(axes[axis].strides.out);
+        at.src += position * Offset(axes[axis].strides.src);
     }
     return at;
 }
@@ -54,19 +66,19 @@ template <int FIRST> __device__ Offsets advance(Offsets at, INDEX index, const A
 #if TILE
 
 // The destination is densest along axis 0 and the source along axis 1. Their steps are tiles.
-struct Plan { Offsets start; int64 extents[2]; Axis axes[RANK]; };
+struct Plan { Strides start; int64 extents[2]; Axis axes[RANK]; };
 
 extern "C" __global__ void __launch_bounds__(BLOCK) NAME(char* out, const char* src, const Plan plan) {
     constexpr int LINES = BLOCK / TILE, STEPS = TILE / LINES;
     __shared__ Word<WORD> tile[TILE][TILE + (WORD < 4 ? 4 / WORD : 1)];  // padded across the banks
 
-    const Offsets across = plan.axes[0].strides, down = plan.axes[1].strides;
-    INDEX index = blockIdx.x;
+    const Strides across = plan.axes[0].strides, down = plan.axes[1].strides;
+    Index index = blockIdx.x;
     const int64 left = int64(plan.axes[0].steps.divide(index)) * TILE;
     const int64 top = int64(plan.axes[1].steps.divide(index)) * TILE;
     const int width = min(plan.extents[0] - left, int64(TILE));
     const int height = min(plan.extents[1] - top, int64(TILE));
-    const Offsets at = advance<2>(plan.start, index, plan.axes);
+    const Offsets at = locate<2>(index, plan.start, plan.axes);
     const int lane = threadIdx.x % TILE, line = threadIdx.x / TILE;
 
     src += at.src + (left + line) * across.src + (top + lane) * down.src;
@@ -92,8 +104,9 @@ extern "C" __global__ void __launch_bounds__(BLOCK) NAME(char* out, const char* 
 
 #else
 
-// A row's slots start at its destination's address, less the bits in `lead_mask`.
-struct Plan { Offsets start; int64 row_bytes, lead_mask, count; Divisor slots; Axis axes[RANK]; };
+constexpr int SECTOR = 32;
+
+struct Plan { Strides start; int64 row_bytes, count; Divisor slots; Axis axes[RANK]; };
 
 // Bytes [low, high) of a slot belong to the row; the rest must stay as it is.
 struct Slot {
@@ -161,22 +174,28 @@ extern "C" __global__ void __launch_bounds__(BLOCK) NAME(char* out, const char* 
     Slot slots[UNROLL];
 #pragma unroll
     for (int step = 0; step < UNROLL; ++step) {
-        INDEX index = (INDEX(blockIdx.x) * UNROLL + step) * BLOCK + threadIdx.x;
-        const bool exists = index < INDEX(plan.count);
-        const INDEX in_row = plan.slots.divide(index);
-        const Offsets row = advance<0>(plan.start, index, plan.axes);
-        const int lead = uint32(uint64(out + row.out)) & uint32(plan.lead_mask);
-        const int64 begin = int64(in_row) * SLOT - lead;
-
+        Index index = (Index(blockIdx.x) * UNROLL + step) * BLOCK + threadIdx.x;
         Slot& slot = slots[step];
-        slot.to = out + row.out + begin;
-        slot.low = begin < 0 ? -int(begin) : 0;
-        slot.high = exists ? int(min(plan.row_bytes - begin, int64(SLOT))) : 0;
-        if (slot.low < slot.high) slot.read(src + row.src + begin);
-#if PREFETCH
-        if (slot.low < slot.high && (begin < 16 || plan.row_bytes - begin < 32))
-            asm volatile("prefetch.global.L2 [%0];" :: "l"(slot.to));
-#endif
+        const bool exists = index < Index(plan.count);
+        index = exists ? index : 0;
+        const Offset in_row = plan.slots.divide(index);
+        const Offsets row = locate<0>(index, plan.start, plan.axes);
+        const int lead = BOUNDARY == WORD ? 0 : uint64(out + row.out) % BOUNDARY;
+        const Offset begin = in_row * SLOT - lead, left = Offset(plan.row_bytes) - begin;
+
+        slot.to = out + (row.out + begin);
+        slot.low = BOUNDARY == WORD || begin >= 0 ? 0 : -int(begin);
+        slot.high = !exists ? 0 : BOUNDARY == WORD || left > SLOT ? SLOT : int(left);
+        if (slot.low >= slot.high) continue;
+        slot.read(src + (row.src + begin));
+
+        // A sector that is written in part must be read, and stores that wait for it block others.
+        const uint32 place = uint64(slot.to);
+        const bool begins_inside = begin <= 0 && (place + slot.low) % SECTOR != 0;
+        const bool ends_inside = left <= SLOT && (place + slot.high) % SECTOR != 0;
+        if (RAGGED && (begins_inside || ends_inside)) {
+            asm volatile("prefetch.global.L2 [%0];" : : "l"(slot.to));
+        }
     }
 #pragma unroll
     for (int step = 0; step < UNROLL; ++step) {

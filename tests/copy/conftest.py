@@ -1,8 +1,10 @@
 import functools
+import itertools
 
 import numpy as np
 import pytest
 
+from accelkern.copy import bus, cuda
 from tests.arrays import any_bits, get
 
 BUFFER_BYTES = 1 << 22
@@ -42,24 +44,29 @@ class Buffer:
 _buffer = functools.cache(Buffer)
 
 
-@pytest.fixture(
-    scope="session",
-    params=[
-        pytest.param(
-            (source, to),
-            id=f"{source}-{to}",
-            marks=[] if source == to == "host" else pytest.mark.gpu,
-        )
-        for source in PLACES
-        for to in PLACES
-    ],
-)
+def _pairs():
+    for pair in itertools.product(PLACES, repeat=2):
+        marks = [] if pair == ("host", "host") else [pytest.mark.gpu]
+        yield pytest.param((pair, False), id="-".join(pair), marks=marks)
+        if "device" in pair:
+            yield pytest.param((pair, True), id="-".join([*pair, "as-if-large"]), marks=marks)
+
+
+@pytest.fixture(scope="module", params=list(_pairs()))
 def buffers(request):
     """A source and a destination for each pair of memories. Each is made once for all tests."""
-    return [
-        _buffer(np if place == "host" else request.getfixturevalue("cupy"), place, end).reset()
-        for end, place in enumerate(request.param)
-    ]
+    pair, as_if_large = request.param
+    with pytest.MonkeyPatch.context() as patch:
+        if as_if_large:  # the CUDA driver would get most copies of the tests' size
+            patch.setattr(cuda, "_DRIVER_ROWS", 0)
+            patch.setattr(bus, "_SMALL_BYTES", 0)
+            patch.setattr(bus, "_START_COST_BYTES", 100)
+        cuda._route.cache_clear()
+        yield [
+            _buffer(np if place == "host" else request.getfixturevalue("cupy"), place, end).reset()
+            for end, place in enumerate(pair)
+        ]
+    cuda._route.cache_clear()
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,7 @@ def test_every_instantiation_compiles(word):
     for variant in set(variants(word)):
         ptx = compile_source(cuda.source(variant))
         assert ".local" not in ptx
-        if variant.slot == 16:
+        if 16 in (variant.word, variant.slot):
             for access in "ld", "st":
                 assert re.search(access + r"\.global\S*\.(v4\.[ub]32|v2\.[ub]64)", ptx)
-        compile_source(cuda.source(variant._replace(rank=3, counter="uint64")), OLDEST)
+        compile_source(cuda.source(variant._replace(rank=3, index_bytes=8, offset_bytes=8)), OLDEST)

@@ -3,8 +3,8 @@ import pytest
 
 import accelkern as ak
 
-# Taken by the driver; packed by the cores.
-SHAPES = [(100, 5000), (50_000, 10)]
+# Wide rows, which the driver takes from pinned memory; narrow ones, which the cores pack.
+SHAPES = [(100, 5000), (200_000, 2)]
 
 
 @pytest.fixture

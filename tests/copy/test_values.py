@@ -64,7 +64,7 @@ def test_any_views(buffers, dtype, data):
 def test_transposes(buffers, dtype, shape):
     in_c_order, reversed_axes = (np.empty(shape, dtype, order).strides for order in "CF")
     check_copy(buffers, shape, dtype, (0, reversed_axes), (16, in_c_order))
-    if len(shape) == 4:
+    if len(shape) == 4:  # the dense axes are apart, with others around them
         check_copy(
             buffers,
             shape,

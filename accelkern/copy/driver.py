@@ -1,0 +1,45 @@
+"""The CUDA runtime's own copies, for the cases where they are the best route."""
+
+import functools
+from typing import NamedTuple
+
+from ..runtime.layout import Shape, Strides
+from .geometry import rows_of
+
+TO_DEVICE, TO_HOST, ON_DEVICE = 1, 2, 3  # cudaMemcpyKind
+_MAX_PITCH = 2**31 - 1
+
+
+class Pitched(NamedTuple):
+    """A copy that cudaMemcpy2D can do. Lengths are in bytes."""
+
+    width: int
+    height: int
+    out_pitch: int
+    src_pitch: int
+    out_offset: int
+    src_offset: int
+
+    def start(self, out: int, src: int, kind: int) -> None:
+        """Queue it on the current stream, for the arrays at these addresses."""
+        import cupy
+
+        width, height, out_pitch, src_pitch, out_offset, src_offset = self
+        out, src, stream = out + out_offset, src + src_offset, cupy.cuda.get_current_stream().ptr
+        if height == 1:  # which may be wider than any pitch
+            cupy.cuda.runtime.memcpyAsync(out, src, width, kind, stream)
+        else:
+            cupy.cuda.runtime.memcpy2DAsync(
+                out, out_pitch, src, src_pitch, width, height, kind, stream
+            )
+
+
+@functools.lru_cache(maxsize=1024)
+def pitched(shape: Shape, out: Strides, src: Strides, itemsize: int) -> Pitched | None:
+    width, axes, offsets = rows_of(shape, out, src, itemsize)
+    if not axes:
+        return Pitched(width, 1, width, width, *offsets)
+    (height, pitches), *others = axes
+    if others or not all(width <= pitch <= _MAX_PITCH for pitch in pitches):
+        return None
+    return Pitched(width, height, *pitches, *offsets)
