@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from ..copy import copy
 from ..runtime import arguments
 from ..runtime.arguments import Array
-from ..stream import copy
 from .kinds import Kind
 
 # Calls that have passed the checks, by their types and dtypes. A back end's `add_plain` and

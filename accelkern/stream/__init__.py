@@ -3,18 +3,13 @@
 from typing import Any
 
 from ..runtime.arguments import Array
-from .engine import COPY, Kernel, Sum
+from .engine import Kernel, Sum
 
 _scale = Kernel("scale", lambda a, s: s * a, scalars={"s"})
 _add = Kernel("add", lambda a, b: a + b)
 _triad = Kernel("triad", lambda b, c, s: b + s * c, scalars={"s"})
 _nstream = Kernel("nstream", lambda a, b, c, s: a + (b + s * c), scalars={"s"})
 _dot = Sum("dot", lambda a, b: a * b)
-
-
-def copy(src: Array, out: Array = None) -> Array:
-    """A copy of `src`, of any fixed-size dtype."""
-    return COPY.run((src,), (), out)
 
 
 def scale(a: Array, s: float, out: Array = None) -> Array:

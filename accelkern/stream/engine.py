@@ -2,13 +2,13 @@
 
 import importlib
 import inspect
-import math
 from collections.abc import Callable, Collection, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..copy import copy
 from ..runtime import arguments, layout
 from ..runtime.arguments import Array
 from .expression import Expression, trace
@@ -110,22 +110,10 @@ class Kernel:
     @staticmethod
     def _kept_from(out: Array, array: Array) -> Array:
         """`array`, or a copy of it if writing `out` would change it too soon."""
-        return COPY.run((array,), (), None) if arguments.is_clobbered_by(array, out) else array
+        return copy(array) if arguments.is_clobbered_by(array, out) else array
 
 
 class Sum(Kernel):
     """The sum of an expression that ends in a product."""
 
     sums = True
-
-
-class _Copy(Kernel):
-    """Moves any dtype as unsigned words, which also keeps the bits of NaNs."""
-
-    def loop(self, dtype: np.dtype) -> Loop:
-        arguments.check_plain_bytes("src", dtype)
-        word = math.gcd(dtype.itemsize, 8)
-        return Loop(self.name, self.expression, np.dtype(f"u{word}"), dtype.itemsize // word, False)
-
-
-COPY = _Copy("copy", lambda src: src)
