@@ -18,7 +18,7 @@ _MAX_CHUNKS = STACK_WORDS
 # A strided element costs about as much as this many contiguous bytes.
 _STRIDED_BYTES = 64
 
-_POOL, _TASK, _NDARRAY, _WORDS, _ITEMSIZE, _GRAIN, _CACHED_COUNT = range(7)
+_POOL, _TASK, _NDARRAY, _ITEMSIZE, _GRAIN, _CACHED_COUNT = range(6)
 
 
 class Compiled:
@@ -35,7 +35,6 @@ class Compiled:
                 threads.POOL_ADDRESS,
                 row_task(loop, True),
                 id(np.ndarray),
-                loop.words,
                 loop.dtype.itemsize,
                 self._grain,
                 self._cached_count,
@@ -58,7 +57,7 @@ class Compiled:
     def run(self, arrays: tuple, scalars: tuple, out: Any) -> Any:
         loop = self._loop
         operands = arrays if loop.sums else (out, *arrays)
-        count = arrays[0].size * loop.words
+        count = arrays[0].size
         if count == 0:
             return self._finished(0) if loop.sums else out
 
@@ -132,7 +131,7 @@ def _gather(plan: Any, words: Any, arrays: int, out: int) -> tuple[int, int, boo
     used, in_place = 0, False
     first = cpython.tuple_item(arrays, 0)
     _, rank, extents, dtype, _ = cpython.array_fields(first)
-    count = plan[_WORDS]
+    count = 1
     for axis in range(rank):
         count *= extents[axis]
     order = cpython.C_CONTIGUOUS | cpython.F_CONTIGUOUS

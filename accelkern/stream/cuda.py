@@ -128,7 +128,7 @@ class Compiled:
 
     def run(self, arrays: tuple, scalars: tuple, out: Any) -> Any:
         loop, first = self._loop, arrays[0]
-        count = first.size * loop.words
+        count = first.size
         with first.device:
             if count == 0:
                 return self._cupy.zeros((), loop.dtype) if loop.sums else out

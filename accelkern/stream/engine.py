@@ -20,13 +20,11 @@ class Loop(NamedTuple):
     name: str
     expression: Expression
     dtype: np.dtype
-    words: int  # elements of `dtype` in one element of the arrays; above 1 only for copies
     sums: bool  # whether the expression's values are added up instead of stored
 
     def layout(self, arrays: Sequence[Array]) -> layout.Layout:
-        word = self.dtype.itemsize
-        strides = tuple((*array.strides, word) for array in arrays)
-        return layout.collapse((*arrays[0].shape, self.words), strides, word)
+        strides = tuple(array.strides for array in arrays)
+        return layout.collapse(arrays[0].shape, strides, self.dtype.itemsize)
 
 
 class Kernel:
@@ -53,7 +51,7 @@ class Kernel:
         arguments.check_dtype(self._array_names[0], dtype)
         if dtype.kind in "iu" and self.expression.divides():
             raise TypeError(f"{self.name} uses /, whose result is no {dtype}; pass float arrays")
-        return Loop(self.name, self.expression, np.dtype(dtype.type), 1, self.sums)
+        return Loop(self.name, self.expression, np.dtype(dtype.type), self.sums)
 
     def run(
         self, arrays: tuple[Array, ...], scalars: tuple, out: Array, out_name: str = "out"
