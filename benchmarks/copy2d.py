@@ -166,13 +166,20 @@ def _buffer(device: Device, memory: str, end: int) -> Any:
     return device.once(("copy2d", memory, end), make)
 
 
+def _first_column_repeated(square: Any) -> Any:
+    repeated = np.broadcast_to(square[:, :1], square.shape)
+    if isinstance(repeated, np.ndarray):
+        repeated.flags.writeable = True  # PyTorch warns of read-only arrays
+    return repeated
+
+
 class Views(Bandwidth):
     """`copy` of data that is not pitched rows."""
 
     _VIEWS: dict[str, Callable[[Any], Any]] = {
         "transposed": lambda square: square.T,
         "every other": lambda square: square[:, ::2],
-        "broadcast": lambda square: np.broadcast_to(square[:, :1], square.shape),
+        "broadcast": _first_column_repeated,
         "reversed": lambda square: square[::-1, ::-1],
         "planes to pixels": lambda square: square[: len(square) // 3 * 3].reshape(3, -1).T,
         "pixels to planes": lambda square: square[: len(square) // 3 * 3].reshape(-1, 3).T,

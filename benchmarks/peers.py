@@ -25,6 +25,8 @@ def tensor(array: Any) -> Any:
     """A PyTorch tensor over the same memory."""
     import torch
 
+    if min(array.strides, default=0) < 0:
+        raise Skip("PyTorch has no negative strides")
     if array.dtype.name == "bfloat16":
         return tensor(array.view(np.int16)).view(torch.bfloat16)
     if isinstance(array, np.ndarray):
