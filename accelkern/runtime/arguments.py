@@ -1,5 +1,6 @@
 """The argument rules of every kernel. Each check raises before anything is written."""
 
+import ctypes
 import numbers
 import sys
 from collections.abc import Mapping
@@ -140,7 +141,9 @@ def integer(name: str, value: object) -> int:
 
 
 def address(array: Array) -> int:
-    return array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
+    if isinstance(array, np.ndarray):  # its first field; array.ctypes takes seven times as long
+        return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+    return array.data.ptr
 
 
 def may_overlap(a: Array, b: Array) -> bool:
