@@ -1,28 +1,34 @@
 """Copies between host and device, on the device's current stream, and waits for them."""
 
+import functools
 import itertools
 import math
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..runtime.arguments import address
-from ..runtime.layout import Shape
+from ..runtime.layout import Shape, Strides
 from . import cuda, driver
 
 # Of one staging buffer. Pieces of 2 to 4 MiB were fastest.
 _PIECE_BYTES = 4 << 20
-_PINNED = 1  # cudaMemoryTypeHost
 
-# The driver packs pageable memory on one core, and takes 0.3 to 0.7 µs a row for most widths.
+# The driver packs pageable memory on one core, and for most widths takes 0.3 to 0.7 µs a row.
 _SMALL_BYTES = 1 << 20
-_FEW_ROWS = 32
-_FEW_ROUND_ROWS = 1024
-# From pinned memory a row takes it at least as long as packing this many bytes takes us,
-_ROW_COST_BYTES = 28
-# and we need as long as for this many to get going.
-_START_COST_BYTES = 800_000
+_FEW_ROWS = 64
+# It is far quicker with widths that are multiples of 16, or of 4 below that.
+_FEW_ROUND_ROWS = {driver.TO_DEVICE: 4096, driver.TO_HOST: 1024}
+# From pinned memory it takes 1.4 ns a row at least. The cores beat that by packing the narrowest
+# rows, and a kernel by spreading packed ones, once there are enough to repay the start.
+_PACKED_BY_CORES = 8, 50_000  # the widest row, and the fewest rows
+_SPREAD_BY_KERNEL = 63, 8192
+
+
+class _Route(NamedTuple):
+    rows: driver.Pitched | None  # for the driver, if that is best for pinned memory
+    is_small: bool  # whether it is best for pageable memory too
 
 
 def transfer(src: Any, out: Any) -> None:
@@ -30,24 +36,44 @@ def transfer(src: Any, out: Any) -> None:
     import cupy
 
     uploads = isinstance(src, np.ndarray)
-    host, device = (src, out) if uploads else (out, src)
-    if device.data.device_id != cupy.cuda.runtime.getDevice():
+    host, device, kind = (src, out, driver.TO_DEVICE) if uploads else (out, src, driver.TO_HOST)
+    if device.data.device_id != driver.runtime().getDevice():
         with device.device:
             return transfer(src, out)
 
     stream = cupy.cuda.get_current_stream()
-    rows = driver.pitched(src.shape, out.strides, src.strides, src.itemsize)
+    rows, is_small = _route(src.shape, out.strides, src.strides, src.itemsize, kind)
+    if rows and (is_small or driver.is_pinned(address(host))):
+        rows.start(address(out), address(src), kind, stream.ptr)
+        stream.synchronize()
+    else:
+        _in_pieces(*_in_host_order(host, device), uploads, stream)
+
+
+@functools.lru_cache(maxsize=1024)
+def _route(shape: Shape, out: Strides, src: Strides, itemsize: int, kind: int) -> _Route:
+    rows = driver.pitched(shape, out, src, itemsize)
+    if rows is None or _is_narrow(rows, *_PACKED_BY_CORES):
+        return _Route(None, False)
+    is_round = rows.width % (16 if rows.width > 16 else 4) == 0
+    most_rows = _FEW_ROUND_ROWS[kind] if is_round else _FEW_ROWS
+    return _Route(rows, rows.height <= most_rows and rows.width * rows.height <= _SMALL_BYTES)
+
+
+def _is_narrow(rows: driver.Pitched, widest: int, fewest: int) -> bool:
+    return rows.width <= widest and rows.height >= fewest
+
+
+def _in_pieces(host: np.ndarray, device: Any, uploads: bool, stream: Any) -> None:
+    import cupy
+
+    most = min(host.size, max(1, _PIECE_BYTES // host.itemsize))
+    pairs = ((host[index], device[index]) for index in pieces(host.shape, most))
+    is_pinned = driver.is_pinned(address(host))
     try:
-        if rows and (_is_small(rows) or (not _is_narrow(rows) and _is_pinned(host))):
-            _start(rows, src, out)
-            return
-        host, device = _in_host_order(host, device)
-        most = min(host.size, max(1, _PIECE_BYTES // host.itemsize))
-        pairs = ((host[index], device[index]) for index in pieces(host.shape, most))
-        is_pinned = _is_pinned(host)
         if is_pinned and host.flags.c_contiguous:
-            for pair in pairs:
-                _cross(*(pair if uploads else pair[::-1]))
+            for src, out in pairs if uploads else (pair[::-1] for pair in pairs):
+                _cross(src, out, stream)
             return
         if is_pinned:
             stream.synchronize()  # earlier work may still be writing it
@@ -62,26 +88,6 @@ def transfer(src: Any, out: Any) -> None:
         (_upload if uploads else _download)(staged, stream)
     finally:
         stream.synchronize()
-
-
-def _is_small(rows: driver.Pitched) -> bool:
-    most_rows = _FEW_ROUND_ROWS if rows.width.bit_count() == 1 else _FEW_ROWS
-    return rows.height <= most_rows and rows.width * rows.height <= _SMALL_BYTES
-
-
-def _is_narrow(rows: driver.Pitched) -> bool:
-    return rows.height * (_ROW_COST_BYTES - rows.width) > _START_COST_BYTES
-
-
-def _is_pinned(host: np.ndarray) -> bool:
-    import cupy
-
-    return cupy.cuda.runtime.pointerGetAttributes(address(host)).type == _PINNED
-
-
-def _start(rows: driver.Pitched, src: Any, out: Any) -> None:
-    kind = driver.TO_DEVICE if isinstance(src, np.ndarray) else driver.TO_HOST
-    rows.start(address(out), address(src), kind)
 
 
 def _in_host_order(host: np.ndarray, device: Any) -> tuple[np.ndarray, Any]:
@@ -102,31 +108,34 @@ def pieces(shape: Shape, most: int) -> Iterator[tuple]:
             yield *outer, slice(start, start + step)
 
 
-def _cross(src: Any, out: Any) -> None:
+def _cross(src: Any, out: Any, stream: Any) -> None:
     """Queue the copy of a piece whose end on the host is pinned and contiguous."""
     import cupy
 
+    uploads = isinstance(src, np.ndarray)
     rows = driver.pitched(src.shape, out.strides, src.strides, src.itemsize)
-    if rows and not _is_narrow(rows):
-        _start(rows, src, out)
+    if rows and not _is_narrow(rows, *_SPREAD_BY_KERNEL):
+        kind = driver.TO_DEVICE if uploads else driver.TO_HOST
+        rows.start(address(out), address(src), kind, stream.ptr)
         return
     packed = cupy.ndarray(src.shape, src.dtype)
-    if isinstance(src, np.ndarray):
-        _cross(src, packed)
+    if uploads:
+        _cross(src, packed, stream)
         cuda.copy_checked(packed, out)
     else:
         cuda.copy_checked(src, packed)
-        _cross(packed, out)
+        _cross(packed, out, stream)
 
 
 def _upload(staged: Iterator[tuple], stream: Any) -> None:
     from . import cpu
 
     for number, (on_host, stage, on_device) in enumerate(staged):
-        cpu.copy_checked(on_host, stage)
+        # The device reads memory faster than it reads the cores' caches: 40 against 23 GB/s.
+        cpu.copy_checked(on_host, stage, past_the_cache=True)
         if number:
             stream.synchronize()  # frees the other stage for the next piece
-        _cross(stage, on_device)
+        _cross(stage, on_device, stream)
 
 
 def _download(staged: Iterator[tuple], stream: Any) -> None:
@@ -134,10 +143,10 @@ def _download(staged: Iterator[tuple], stream: Any) -> None:
 
     arrived = None
     for on_host, stage, on_device in staged:
-        _cross(on_device, stage)
+        _cross(on_device, stage, stream)
         if arrived:
-            cpu.copy_checked(*arrived)
+            cpu.copy_checked(*arrived, past_the_cache=True)
         stream.synchronize()
         arrived = stage, on_host
     if arrived:
-        cpu.copy_checked(*arrived)
+        cpu.copy_checked(*arrived, past_the_cache=True)

@@ -17,23 +17,24 @@ _POOL, _TASK, _NDARRAY, _CACHE_BYTES, _IS_CHECKED = range(5)
 _CHUNKS_WORTH_SHARING = 3
 
 
-def copy_checked(src: np.ndarray, out: np.ndarray) -> None:
+def copy_checked(src: np.ndarray, out: np.ndarray, past_the_cache: bool = False) -> None:
     """For arrays that are alike, apart and not empty."""
-    if not _bound_entry(True)(src, out):
+    entry = _bound_entry(True, 0 if past_the_cache else host.cache_bytes())
+    if not entry(src, out):
         threads.start()
-        _bound_entry(True)(src, out)
+        entry(src, out)
 
 
 def short_way() -> Callable[[Any, Any], bool]:
-    return _bound_entry(False)
+    return _bound_entry(False, host.cache_bytes())
 
 
 _settings: list[np.ndarray] = []  # kept alive for the entries that hold their addresses
 
 
 @functools.cache
-def _bound_entry(is_checked: bool) -> Callable[[Any, Any], bool]:
-    words = [threads.POOL_ADDRESS, tiles_task(), id(np.ndarray), host.cache_bytes(), is_checked]
+def _bound_entry(is_checked: bool, cache_bytes: int) -> Callable[[Any, Any], bool]:
+    words = [threads.POOL_ADDRESS, tiles_task(), id(np.ndarray), cache_bytes, is_checked]
     _settings.append(settings := np.array(words, np.int64))
     return functools.partial(_entry(), settings.ctypes.data)
 

@@ -18,10 +18,10 @@ _VECTOR_BYTES = 16
 # Memory is written in whole sectors. A plan depends on the destination's address modulo this.
 _SECTOR_BYTES = 32
 # Shorter rows go word by word, since a vector's ragged ends take up to six stores.
-_VECTOR_ROW_BYTES = 48
-# A launch takes the host 5 µs longer than a call of the driver, which copies this much meanwhile.
-_DRIVER_RUN_BYTES = 4 << 20
-_DRIVER_PITCHED_BYTES = 512 << 10
+_VECTOR_ROW_BYTES = 64
+# A launch takes the host longer than a call of the driver, whose copy is as quick up to here.
+_DRIVER_RUN_BYTES = 1 << 20
+_DRIVER_PITCHED_BYTES = 256 << 10
 _DRIVER_ROWS = 4096
 
 
@@ -68,12 +68,11 @@ def plan(rows: Rows, out_address: int, src_address: int) -> Plan:
     return _rows_plan(rows, starts, word)
 
 
-def _rows_plan(rows: Rows, starts: tuple[int, int], word: int, **tuning: Any) -> Plan:
+def _rows_plan(rows: Rows, starts: tuple[int, int], word: int) -> Plan:
     axes = rows.axes or (Axis(1, (0, 0)),)
     pitches = [axis.strides[0] for axis in axes]
-    is_short = tuning.pop("short", rows.nbytes < _VECTOR_ROW_BYTES)
+    is_short = rows.nbytes < _VECTOR_ROW_BYTES
     slot, boundary = (word, word) if is_short else (_VECTOR_BYTES, _SECTOR_BYTES)
-    boundary = tuning.pop("boundary", boundary)
     # Rows start at multiples of `step` from the first, which bounds how far past a boundary.
     step = math.gcd(boundary, *pitches)
     longest_lead = boundary - step + starts[0] % step
@@ -81,17 +80,20 @@ def _rows_plan(rows: Rows, starts: tuple[int, int], word: int, **tuning: Any) ->
     count = slots * math.prod(axis.extent for axis in axes)
     drifts = [starts[0] - starts[1], *(axis.strides[0] - axis.strides[1] for axis in axes)]
     reach = rows.nbytes + sum(axis.extent * max(map(abs, axis.strides)) for axis in axes)
+    # Fetching ahead costs up to 30% for rows of one word, and for words that leave no gaps.
+    is_ragged = not is_short or word < rows.nbytes < pitches[0]
+    is_ragged &= any(value % _SECTOR_BYTES for value in (starts[0], rows.nbytes, *pitches))
     variant = Variant(
         word,
         len(axes),
         slot=slot,
         boundary=boundary,
         shifted=any(drift % slot for drift in drifts),
-        ragged=any(value % _SECTOR_BYTES for value in (starts[0], rows.nbytes, *pitches)),
+        ragged=is_ragged,
         unroll=4 if slot < _VECTOR_BYTES else 1,
         index_bytes=4 if count < 2**31 else 8,
         offset_bytes=4 if reach < 2**31 - _SECTOR_BYTES else 8,
-    )._replace(**tuning)
+    )
     words = [*rows.offsets, rows.nbytes, count, *_divisor(slots)]
     for axis in axes:
         words += [*_divisor(axis.extent), *axis.strides]
@@ -127,6 +129,8 @@ def _route(
     shape: Shape, out: Strides, src: Strides, itemsize: int, out_phase: int, src_phase: int
 ) -> _Route | None:
     """None if there is nothing to copy, or no proper place to copy to."""
+    import cupy
+
     if itemsize == 0 or 0 in shape or layout.overlaps_itself(shape, out, itemsize):
         return None
     out_low, out_high = layout.span(shape, out, itemsize)
@@ -140,7 +144,8 @@ def _route(
             return _Route(*distances, rows)
     variant, blocks, words = plan(rows_of(shape, out, src, itemsize), out_phase, src_phase)
     launch = functools.partial(_kernel(variant), (blocks,), (variant.block,))
-    table = np.array([(words,)], np.dtype([("words", np.int64, (len(words),))]))
+    # Converted once: RawKernel would take 3 µs over it at every launch.
+    table = cupy.cuda.function.CNumpyArray(np.array(words, np.int64).view(f"V{8 * len(words)}"))
     return _Route(*distances, None, launch, table)
 
 
@@ -154,6 +159,7 @@ def short_way() -> Callable[[Any, Any], bool]:
     import cupy
 
     array_type, current_device = cupy.ndarray, cupy.cuda.runtime.getDevice
+    current_stream = cupy.cuda.get_current_stream
 
     def copy_if_plain(src: Any, out: Any) -> bool:
         if type(out) is not array_type:
@@ -164,15 +170,21 @@ def short_way() -> Callable[[Any, Any], bool]:
         if not source.device_id == target.device_id == current_device():
             return False
         to, from_ = target.ptr, source.ptr
-        phases = to % _SECTOR_BYTES, from_ % _VECTOR_BYTES
-        route = _route(shape, out.strides, src.strides, dtype.itemsize, *phases)
+        route = _route(
+            shape,
+            out.strides,
+            src.strides,
+            dtype.itemsize,
+            to % _SECTOR_BYTES,
+            from_ % _VECTOR_BYTES,
+        )
         if route is None:
             return False
         nearest, farthest, rows, launch, table = route
         if nearest < to - from_ < farthest:
             return False
         if rows:
-            rows.start(to, from_, driver.ON_DEVICE)
+            rows.start(to, from_, driver.ON_DEVICE, current_stream().ptr)
         else:
             launch((out, src, table))
         return True

@@ -1,12 +1,13 @@
 """The CUDA runtime's own copies, for the cases where they are the best route."""
 
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..runtime.layout import Shape, Strides
 from .geometry import rows_of
 
 TO_DEVICE, TO_HOST, ON_DEVICE = 1, 2, 3  # cudaMemcpyKind
+_PINNED = 1  # cudaMemoryTypeHost
 _MAX_PITCH = 2**31 - 1
 
 
@@ -20,18 +21,25 @@ class Pitched(NamedTuple):
     out_offset: int
     src_offset: int
 
-    def start(self, out: int, src: int, kind: int) -> None:
-        """Queue it on the current stream, for the arrays at these addresses."""
-        import cupy
-
+    def start(self, out: int, src: int, kind: int, stream: int) -> None:
+        """Queue it, for the arrays at these addresses."""
         width, height, out_pitch, src_pitch, out_offset, src_offset = self
-        out, src, stream = out + out_offset, src + src_offset, cupy.cuda.get_current_stream().ptr
+        out, src = out + out_offset, src + src_offset
         if height == 1:  # which may be wider than any pitch
-            cupy.cuda.runtime.memcpyAsync(out, src, width, kind, stream)
+            runtime().memcpyAsync(out, src, width, kind, stream)
         else:
-            cupy.cuda.runtime.memcpy2DAsync(
-                out, out_pitch, src, src_pitch, width, height, kind, stream
-            )
+            runtime().memcpy2DAsync(out, out_pitch, src, src_pitch, width, height, kind, stream)
+
+
+@functools.cache
+def runtime() -> Any:
+    import cupy
+
+    return cupy.cuda.runtime
+
+
+def is_pinned(address: int) -> bool:
+    return runtime().pointerGetAttributes(address).type == _PINNED
 
 
 @functools.lru_cache(maxsize=1024)

@@ -44,6 +44,11 @@ class Buffer:
 _buffer = functools.cache(Buffer)
 
 
+def _forget_routes():
+    cuda._route.cache_clear()
+    bus._route.cache_clear()
+
+
 def _pairs():
     for pair in itertools.product(PLACES, repeat=2):
         marks = [] if pair == ("host", "host") else [pytest.mark.gpu]
@@ -60,13 +65,14 @@ def buffers(request):
         if as_if_large:  # the CUDA driver would get most copies of the tests' size
             patch.setattr(cuda, "_DRIVER_ROWS", 0)
             patch.setattr(bus, "_SMALL_BYTES", 0)
-            patch.setattr(bus, "_START_COST_BYTES", 100)
-        cuda._route.cache_clear()
+            patch.setattr(bus, "_PACKED_BY_CORES", (40, 2))
+            patch.setattr(bus, "_SPREAD_BY_KERNEL", (63, 2))
+        _forget_routes()
         yield [
             _buffer(np if place == "host" else request.getfixturevalue("cupy"), place, end).reset()
             for end, place in enumerate(pair)
         ]
-    cuda._route.cache_clear()
+    _forget_routes()
 
 
 @pytest.fixture(scope="session")

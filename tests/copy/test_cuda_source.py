@@ -10,7 +10,7 @@ from tests.nvrtc import OLDEST, compile_source
 
 def variants(word):
     """What the planner picks for short and long rows, shifted or not, and for a transpose."""
-    for row, shift in itertools.product([word, 129 * word], [0, word]):
+    for row, shift in itertools.product([word, 3 * word, 129 * word], [0, word]):
         yield cuda.plan(rows_of((99, row), (4096, 1), (8192, 1), 1), 0, shift).variant
     yield cuda.plan(rows_of((99, 99), (99 * word, word), (word, 99 * word), word), 0, 0).variant
 
