@@ -1,6 +1,5 @@
 import concurrent.futures
 import itertools
-import multiprocessing
 
 import numpy as np
 import pytest
@@ -11,6 +10,7 @@ import accelkern as ak
 from accelkern.copy import bus
 from accelkern.runtime.host import cache_bytes
 from tests.arrays import any_bits, get, placements, put, shapes
+from tests.forks import assert_passes_before_and_after_a_fork
 
 # One of each width, since only bytes are moved.
 WIDTHS = ["uint8", "float16", "float32", "float64", "complex128"]
@@ -167,14 +167,8 @@ def _copies_a_large_array():
     assert np.array_equal(ak.copy(src), src)
 
 
-@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
 def test_after_a_fork():
-    _copies_a_large_array()
-    child = multiprocessing.get_context("fork").Process(target=_copies_a_large_array, daemon=True)
-    child.start()
-    child.join(30)
-    assert child.exitcode == 0
+    assert_passes_before_and_after_a_fork(_copies_a_large_array)
 
 
 def test_copy_stays_the_function_beside_its_package():

@@ -1,4 +1,3 @@
-import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -9,6 +8,7 @@ from hypothesis import strategies as st
 import accelkern as ak
 from accelkern.runtime.arguments import FLOATS, INTEGERS
 from tests.arrays import ARENA_SIZE, DTYPES, Arena, assert_same_bits, get, placements, put, shapes
+from tests.forks import assert_passes_before_and_after_a_fork
 from tests.scatter.oracle import (
     DISTRIBUTIONS,
     added_at,
@@ -218,11 +218,5 @@ def _count_in_threads():
     assert ak.bincount(np.arange(1_000_000) % 10).tolist() == [100_000] * 10
 
 
-@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="no fork")
-@pytest.mark.filterwarnings("ignore:.*multi-threaded")
 def test_a_forked_child():
-    _count_in_threads()
-    child = multiprocessing.get_context("fork").Process(target=_count_in_threads, daemon=True)
-    child.start()
-    child.join(60)
-    assert child.exitcode == 0
+    assert_passes_before_and_after_a_fork(_count_in_threads)
