@@ -6,8 +6,6 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ..runtime import cuda, layout
 from ..runtime.layout import Axis, Shape, Strides
 from . import driver
@@ -129,7 +127,6 @@ def _route(
     shape: Shape, out: Strides, src: Strides, itemsize: int, out_phase: int, src_phase: int
 ) -> _Route | None:
     """None if there is nothing to copy, or no proper place to copy to."""
-    import cupy
 
     if itemsize == 0 or 0 in shape or layout.overlaps_itself(shape, out, itemsize):
         return None
@@ -144,9 +141,7 @@ def _route(
             return _Route(*distances, rows)
     variant, blocks, words = plan(rows_of(shape, out, src, itemsize), out_phase, src_phase)
     launch = functools.partial(_kernel(variant), (blocks,), (variant.block,))
-    # Converted once: RawKernel would take 3 µs over it at every launch.
-    table = cupy.cuda.function.CNumpyArray(np.array(words, np.int64).view(f"V{8 * len(words)}"))
-    return _Route(*distances, None, launch, table)
+    return _Route(*distances, None, launch, cuda.struct(*words))
 
 
 @functools.cache

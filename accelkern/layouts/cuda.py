@@ -57,14 +57,9 @@ def view_probe(variant: ViewVariant, b: Array, c: Array, s: np.generic, out: Arr
     )
     arrays = b, c, out
     operands = arrays if variant.form == "raw" else map(_view, arrays)
-    values = *operands, s, _struct(*out.shape)
+    values = *operands, s, cuda.struct(*out.shape)
     return probes.Launch(view_source(variant), grid, (across, down), values, arrays)
 
 
-def _view(array: Array) -> np.ndarray:
-    return _struct(array.data.ptr, *(stride // array.itemsize for stride in array.strides))
-
-
-def _struct(*words: int) -> np.ndarray:
-    """RawKernel passes a host array of one element by value."""
-    return np.array([(words,)], [("words", np.int64, (len(words),))])
+def _view(array: Array) -> object:
+    return cuda.struct(array.data.ptr, *(stride // array.itemsize for stride in array.strides))

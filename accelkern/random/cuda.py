@@ -129,7 +129,7 @@ class Compiled:
 @functools.lru_cache(maxsize=1024)
 def plan(
     shape: Shape, strides: Strides, itemsize: int, aligned: bool
-) -> tuple[Variant, int, np.ndarray]:
+) -> tuple[Variant, int, object]:
     """The kernel for an array that is not dense, with its `count` and its Layout struct."""
     row, *outer = axes.in_stream_order(shape, strides, itemsize)
     variant, count = STAGED, math.prod(shape)
@@ -139,5 +139,5 @@ def plan(
         variant, ordered = ACROSS, [*sorted(outer, key=axes.distance), row]
         count = count // row.extent * -(-row.extent * itemsize // (ACROSS.steps * BLOCK_BYTES))
     aligned = aligned and not any(axis.stride % itemsize for axis in ordered)
-    table = np.array([(ordered,)], np.dtype([("axes", np.int64, (len(ordered), 3))]))
+    table = cuda.struct(*(word for axis in ordered for word in axis))
     return variant._replace(rank=len(ordered), counter=counter, aligned=aligned), count, table

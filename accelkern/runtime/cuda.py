@@ -54,6 +54,13 @@ def device_attribute(device: int, name: str) -> int:
     return cupy.cuda.Device(device).attributes[name]
 
 
+def struct(*words: int) -> Any:
+    """A parameter that is a struct of int64. Keep it: RawKernel takes 3 µs to convert an array."""
+    import cupy
+
+    return cupy.cuda.function.CNumpyArray(np.array(words, np.int64).view(f"V{8 * len(words)}"))
+
+
 def by_value(scalar: np.generic) -> Any:
     """A scalar as RawKernel takes it, which knows NumPy's own types only."""
     return scalar if isinstance(scalar, np.number) else np.asarray(scalar).view(np.uint16)[()]

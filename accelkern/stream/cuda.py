@@ -174,9 +174,9 @@ class Compiled:
 
 
 @functools.lru_cache(maxsize=1024)
-def _describe(layout: Layout, word: int) -> tuple[np.ndarray, bool, set[int]]:
+def _describe(layout: Layout, word: int) -> tuple[Any, bool, set[int]]:
     """The kernel's Layout struct, whether the data is one dense run, and the distinct strides."""
     words = [*layout.offsets, *itertools.chain(*((a.extent, *a.strides) for a in layout.axes))]
-    table = np.array([(words,)], np.dtype([("words", np.int64, (len(words),))]))
+    table = cuda.struct(*words)
     strides = {stride for axis in layout.axes for stride in axis.strides}
     return table, len(layout.axes) == 1 and strides == {word} and not any(layout.offsets), strides
