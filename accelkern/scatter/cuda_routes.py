@@ -21,7 +21,7 @@ _CACHED_INDEX_BYTES = 8 << 20
 # Scratch memory up to this size is cheap to clear, and is kept cleared for the thread's next call.
 SMALL_SCRATCH_BYTES = 8 << 20
 # Zipf indices took 1170 µs with 256 slots, 360 with 2048 and 230 with 8192; the window wants room.
-_CACHE_SLOTS = 4096
+_CACHE_SLOTS = 2048
 _COPIES_BYTES = 64 << 10
 # (PACK, UNROLL). Wide packs merge runs best, but spread a warp's global atomics over more sectors,
 # which costs most where the bins are many, as they are when adding to `out` itself.
