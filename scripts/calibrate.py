@@ -22,9 +22,9 @@ ROOT = Path(__file__).resolve().parents[1]
 
 # Four cases in memory, six in cache and two small calls.
 CASES = (
-    r"(Triad|Add|Copy|Dot)\.track_bandwidth.*'float64', 32Mi",
-    r"(Triad|Scale|Nstream)\.track_bandwidth.*'float32', (16Ki|1Mi)",
-    r"Call\.time_call.*'(triad|add)', 'float64'",
+    r"^stream\.(Triad|Add|Copy|Dot)\.track_bandwidth.*'float64', 32Mi",
+    r"^stream\.(Triad|Scale|Nstream)\.track_bandwidth.*'float32', (16Ki|1Mi)",
+    r"^stream\.Call\.time_call.*'(triad|add)', 'float64'",
 )
 SLOWDOWNS = {"cpu": 0.10, "cuda": 0.04}
 

@@ -1,5 +1,6 @@
 """Machines and GPUs, with a stand-in for the driver."""
 
+import re
 import sys
 from pathlib import Path
 
@@ -96,12 +97,12 @@ def test_on_a_gpu_a_slowdown_shows_its_resources_and_a_fault_fails_one_case(cupy
         "accelkern/planted.py",
         """
         import cupy
-        from . import stream
+        from . import copy, stream
         def add(a, b, out):
             fault = cupy.RawKernel('extern "C" __global__ void fault() { __trap(); }', "fault")
             fault((1,), (1,), ())
         def triad(b, c, s, out):
-            stream.copy(b, out), stream.copy(b, out)
+            copy(b, out), copy(b, out)
             return stream.triad(b, c, s, out)
     """,
     )
@@ -112,5 +113,5 @@ def test_on_a_gpu_a_slowdown_shows_its_resources_and_a_fault_fails_one_case(cupy
 
     output = project.asv("continuous", "HEAD", "-b", "(Add|Triad).*'float64', 32Mi", status=2)
     assert sorted(project.verdicts().values()) == ["failed", "slower"]
-    assert "accelkern_copy_uint64_contiguous: registers none →" in output
+    assert re.search(r"accelkern_copy_\w+: registers none → \d+", output)
     assert "is using the GPU" in output
