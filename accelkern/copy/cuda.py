@@ -92,7 +92,8 @@ def _rows_plan(rows: Rows, starts: tuple[int, int], word: int) -> Plan:
         index_bytes=4 if count < 2**31 else 8,
         offset_bytes=4 if reach < 2**31 - _SECTOR_BYTES else 8,
     )
-    words = [*rows.offsets, rows.nbytes, count, *_divisor(slots)]
+    last_row = rows.offsets[1] + sum(max(0, axis.strides[1]) * (axis.extent - 1) for axis in axes)
+    words = [*rows.offsets, rows.nbytes, count, last_row + rows.nbytes, *_divisor(slots)]
     for axis in axes:
         words += [*_divisor(axis.extent), *axis.strides]
     return Plan(variant, -(-count // (variant.block * variant.unroll)), words)

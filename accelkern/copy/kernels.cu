@@ -106,7 +106,19 @@ extern "C" __global__ void __launch_bounds__(BLOCK) NAME(char* out, const char* 
 
 constexpr int SECTOR = 32;
 
-struct Plan { Strides start; int64 row_bytes, count; Divisor slots; Axis axes[RANK]; };
+struct Plan { Strides start; int64 row_bytes, count, src_end; Divisor slots; Axis axes[RANK]; };
+
+// An aligned vector that holds a byte of the source, without reading past the source's end.
+__device__ inline uint4 load_vector(const char* from, const char* end) {
+    if (from + 16 <= end) return load<16>(from);
+    uint64 low = 0, high = 0;
+#pragma unroll 1
+    for (const char* byte = end - 1; byte >= from; --byte) {
+        high = high << 8 | low >> 56;
+        low = low << 8 | load<1>(byte);
+    }
+    return {uint32(low), uint32(low >> 32), uint32(high), uint32(high >> 32)};
+}
 
 // Bytes [low, high) of a slot belong to the row; the rest must stay as it is.
 struct Slot {
@@ -117,12 +129,11 @@ struct Slot {
     uint4 first, second;
     int shift;
 
-    // An aligned vector that holds a byte of the row lies in that byte's page, so it can be read.
-    __device__ void read(const char* from) {
+    __device__ void read(const char* from, const char* end) {
         shift = uint64(from) % 16;
         first = second = uint4{};
-        if (shift + low < 16) first = load<16>(from - shift);
-        if (shift + high > 16) second = load<16>(from - shift + 16);
+        if (shift + low < 16) first = load_vector(from - shift, end);
+        if (shift + high > 16) second = load_vector(from - shift + 16, end);
     }
 
     __device__ uint4 value() const {
@@ -140,7 +151,11 @@ struct Slot {
 #else
     Word<SLOT> loaded;
 
-    __device__ void read(const char* from) { loaded = load<SLOT>(from); }
+#if SLOT == WORD
+    __device__ void read(const char* from, const char*) { loaded = load<SLOT>(from); }
+#else
+    __device__ void read(const char* from, const char* end) { loaded = load_vector(from, end); }
+#endif
     __device__ Word<SLOT> value() const { return loaded; }
 #endif
 
@@ -187,7 +202,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK) NAME(char* out, const char* 
         slot.low = BOUNDARY == WORD || begin >= 0 ? 0 : -int(begin);
         slot.high = !exists ? 0 : BOUNDARY == WORD || left > SLOT ? SLOT : int(left);
         if (slot.low >= slot.high) continue;
-        slot.read(src + (row.src + begin));
+        slot.read(src + (row.src + begin), src + plan.src_end);
 
         // A sector that is written in part must be read. Asking for it now gains up to 65%.
         const uint32 place = uint64(slot.to);
