@@ -17,6 +17,8 @@ using float64 = double;
 struct float16 { uint16 bits; };
 struct bfloat16 { uint16 bits; };
 
+template <bool, class Yes, class No> struct Choose { using Type = Yes; };
+template <class Yes, class No> struct Choose<false, Yes, No> { using Type = No; };
 template <class A, class B> constexpr bool is_same = false;
 template <class A> constexpr bool is_same<A, A> = true;
 template <class T> constexpr bool is_narrow_float = is_same<T, float16> || is_same<T, bfloat16>;

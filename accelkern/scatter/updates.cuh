@@ -1,9 +1,6 @@
 // How a grid reads the updates, and how it reports an index that is out of range.
 #include "../runtime/numbers.cuh"
 
-template <bool, class Yes, class No> struct Choose { using Type = Yes; };
-template <class Yes, class No> struct Choose<false, Yes, No> { using Type = No; };
-
 using Index = INDEX;
 using Bin = BIN;
 constexpr Bin NO_BIN = ~Bin(0);

@@ -26,8 +26,6 @@ struct Sink {
 
 #else
 
-template <bool, class Yes, class No> struct Choose { using Type = Yes; };
-template <class Yes, class No> struct Choose<false, Yes, No> { using Type = No; };
 using Term = Choose<is_narrow_float<T>, float32, T>::Type;
 using Total = Choose<is_float<T>, float64, uint64>::Type;
 
