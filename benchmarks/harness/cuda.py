@@ -15,6 +15,7 @@ GATE = Path(__file__).with_name("gate.cu")
 _PATIENCE_NS = 20_000_000
 # One miss may be a stall of the host; this many in a row mean that the call synchronises.
 _GATE_MISSES = 2
+_ARENA_BYTES, _PAGE_BYTES = 256 << 20, 2 << 20
 _NO_DRIVER, _NO_DEVICE = 35, 100
 # NVML's reasons: power cap, hardware slowdown, software and hardware heat, power brake.
 _THROTTLED = 0x4 | 0x8 | 0x20 | 0x40 | 0x80
@@ -36,6 +37,7 @@ class Cuda(Device):
         self._gate = cupy.RawKernel(GATE.read_text(), "gate")
         self._opened = np.frombuffer(cupy.cuda.alloc_pinned_memory(8), np.int64, 1)
         self._opened[0] = 0
+        self._arena: Any = None
         self._launched: list[Any] = []
         if os.environ.get("ACCELKERN_RECORD_KERNELS"):
             self._record_launches()
@@ -157,7 +159,15 @@ class Cuda(Device):
 
     def _allocate(self, nbytes: int) -> Any:
         self.xp.get_default_memory_pool().free_all_blocks()
-        return self.xp.zeros(nbytes, np.uint8)
+        if nbytes > _ARENA_BYTES // 8:
+            return self.xp.zeros(nbytes, np.uint8)
+        # Where the driver puts separate small buffers decides which of their lines collide in the
+        # cache, and differs by process: 1.6% on a 12 MB case, against 0.2% in one arena.
+        nbytes = -(-nbytes // _PAGE_BYTES) * _PAGE_BYTES
+        if self._arena is None or self._arena.size < nbytes:
+            self._arena = self.xp.zeros(_ARENA_BYTES, np.uint8)
+        buffer, self._arena = self._arena[:nbytes], self._arena[nbytes:]
+        return buffer
 
     def _rewrite(self, words: Any) -> None:
         words.data.memset_async(1, words.nbytes)
