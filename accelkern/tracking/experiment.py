@@ -1,5 +1,6 @@
 """The paired experiment: screen every case in one pair, then confirm suspects in fresh ones."""
 
+import contextlib
 import dataclasses
 import math
 import statistics
@@ -154,11 +155,19 @@ def _one_sided(observation: Observation) -> Outcome:
 def add_kernel_resources(builds: Sequence[Target | Failed], outcomes: Sequence[Outcome]) -> None:
     """Look up the registers, spills and shared memory of the GPU cases that got slower."""
     slower = [o for o in outcomes if o.verdict == inference.SLOWER and o.case.is_timed_by_gpu]
-    for target in (build for build in builds if isinstance(build, Target)):
-        with Worker(target.with_variables(ACCELKERN_RECORD_KERNELS="1")) as worker:
-            for outcome in slower:
-                try:
-                    worker.open(outcome.case)
-                    outcome.resources += (worker.ask("kernel_resources"),)
-                except (Failed, Skipped):  # the verdict stands without them
-                    outcome.resources += ({},)
+    targets = [build for build in builds if isinstance(build, Target)]
+    with contextlib.ExitStack() as stack:
+        recording = [target.with_variables(ACCELKERN_RECORD_KERNELS="1") for target in targets]
+        workers = [stack.enter_context(Worker(target)) for target in recording]
+        for outcome in slower:
+            for worker in workers:
+                worker.begin_opening(outcome.case)
+            outcome.resources = tuple(map(_resources, workers))
+
+
+def _resources(worker: Worker) -> dict[str, Any]:
+    try:
+        worker.receive()
+        return worker.ask("kernel_resources")
+    except (Failed, Skipped):  # the verdict stands without them
+        return {}
