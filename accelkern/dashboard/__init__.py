@@ -1,0 +1,1 @@
+"""Results in, static site out. Nothing here knows any kernel."""

@@ -1,0 +1,196 @@
+"""What changed in a history, whether it still stands, and what fails now."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from .catalog import Case
+from .series import History, Pool, Track
+from .steps import Change, Figures, Ratios, find_changes, settle
+from .stored import ALL_FAILED, BASE, CONFIRMED, FLAG, HEAD, HIGH, LOW, TOO_NOISY, VALUE
+
+DEFAULT_THRESHOLD = 0.05  # asv's own
+# Figures on either side of a change whose median is quoted as "before" and "after".
+QUOTED_FIGURES = 5
+
+State = Literal["open", "recovered", "accepted", "gain", "machine"]
+
+
+@dataclass(frozen=True)
+class Rules:
+    """asv's `regressions_*` settings and the accepted slowdowns, for one branch."""
+
+    thresholds: dict[str, float] = field(default_factory=dict)
+    first_positions: dict[str, float] = field(default_factory=dict)
+    # Why the commits of a change may slow the named case, if they say so.
+    acceptance: Callable[[str, Change], str | None] = lambda name, change: None
+
+    def threshold(self, name: str) -> float:
+        matching = (value for key, value in self.thresholds.items() if re.match(key, name))
+        return float(np.log1p(max(matching, default=DEFAULT_THRESHOLD)))
+
+    def first_position(self, name: str) -> float:
+        matching = (value for key, value in self.first_positions.items() if re.match(key, name))
+        return max(matching, default=-1)
+
+
+@dataclass(frozen=True)
+class Finding:
+    pool: Pool
+    track: Track  # the machine that shows it best
+    number: int
+    case: Case
+    change: Change
+    state: State
+    remaining: float
+    ended_by: Change | None
+    note: str
+    before: float
+    after: float
+
+
+class Failure(NamedTuple):
+    track: Track
+    case: Case
+    since: int
+    message: str
+
+
+def times(track: Track, number: int, case: Case) -> Figures:
+    positions, cells = track.figures.measured(number)
+    positive = cells[:, VALUE] > 0
+    logs = np.log(cells[positive, VALUE])
+    return Figures(positions[positive], -logs if case.benchmark.higher_is_better else logs)
+
+
+def ratios(pool: Pool, number: int) -> Ratios:
+    positions, cells = pool.ratios.measured(number)
+    significant = (cells[:, LOW] > 1) | (cells[:, HIGH] < 1)
+    flags = cells[:, FLAG]
+    logs = np.log(cells[:, VALUE])
+    return Ratios(positions, logs, significant, flags == CONFIRMED, flags == TOO_NOISY)
+
+
+def find(history: History, rules: Rules) -> list[Finding]:
+    findings = []
+    for pool in history.pools:
+        numbers = sorted({number for track in pool.tracks for number in track.cases})
+        cases = {number: history.catalog.cases[number] for number in numbers}
+        names = {number: f"{case.name}@{history.branch}" for number, case in cases.items()}
+        changes = {
+            number: find_changes(
+                ratios(pool, number),
+                [times(track, number, case) for track in pool.tracks],
+                rules.threshold(names[number]),
+            )
+            for number, case in cases.items()
+        }
+        controls = [n for n, case in cases.items() if case.benchmark.declared("control")]
+        upgrades = {track: track.upgrades for track in pool.tracks}
+        for number, case in cases.items():
+            backend = case.parameters.get("backend")
+            of_machine = [
+                change
+                for control in controls
+                if cases[control].parameters.get("backend") == backend
+                for change in changes[control]
+            ]
+            own = [
+                replace(change, evidence="machine")
+                if number in controls or _follows(change, of_machine)
+                else change
+                for change in changes[number]
+                if change.end > rules.first_position(names[number])
+            ]
+            settled = settle(own, rules.threshold(names[number]))
+            for change, (remaining, ended_by) in zip(own, settled, strict=True):
+                track = _witness(pool, number, change)
+                reason = pool.accepted.get((number, change.end))
+                if change.size > 0 and not reason:
+                    reason = rules.acceptance(case.name, change)
+                state = _state(change, ended_by, reason)
+                note = reason if reason and state == "accepted" else ""
+                if state != "accepted" and change.evidence in ("unconfirmed", "machine"):
+                    inside = range(change.start + 1, change.end + 1)
+                    note = "; ".join(text for at, text in upgrades[track].items() if at in inside)
+                quoted = _quoted(pool, track, number, change, own)
+                findings.append(
+                    Finding(pool, track, number, case, change, state, remaining, ended_by, note, *quoted)
+                )
+    return findings
+
+
+def _follows(change: Change, controls: list[Change]) -> bool:
+    """Whether the control, whose code no commit touches, moved along with an unconfirmed step."""
+    return change.evidence == "unconfirmed" and any(
+        control.start < change.end and change.start < control.end
+        for control in controls
+        if control.size / change.size > 0.5
+    )
+
+
+def _state(change: Change, ended_by: Change | None, reason: str | None) -> State:
+    if change.evidence == "machine":
+        return "machine"
+    if change.size < 0:
+        return "gain"
+    if ended_by:
+        return "recovered"
+    return "accepted" if reason else "open"
+
+
+def _witness(pool: Pool, number: int, change: Change) -> Track:
+    def closeness(track: Track) -> tuple[bool, int]:
+        positions = track.figures.measured(number)[0]
+        return len(positions) > 0, (change.start in positions) + (change.end in positions)
+
+    return max(pool.tracks, key=closeness)
+
+
+def _quoted(
+    pool: Pool, track: Track, number: int, change: Change, others: list[Change]
+) -> tuple[float, float]:
+    if change.evidence == "paired":
+        positions, cells = pool.ratios.measured(number)
+        cell = cells[positions.searchsorted(change.end)]
+        return float(cell[BASE]), float(cell[HEAD])
+    positions, cells = track.figures.measured(number)
+    first = max((other.end for other in others if other.end <= change.start), default=0)
+    last = min((other.start for other in others if other.start >= change.end), default=np.inf)
+    before = cells[(first <= positions) & (positions <= change.start), VALUE][-QUOTED_FIGURES:]
+    after = cells[(change.end <= positions) & (positions <= last), VALUE][:QUOTED_FIGURES]
+    if not len(before) or not len(after):
+        return np.nan, np.nan
+    return float(np.median(before)), float(np.median(after))
+
+
+def failures(history: History) -> list[Failure]:
+    """The cases whose latest attempt, on whichever machine of a pool, failed."""
+    found = []
+    for pool in history.pools:
+        latest: dict[int, tuple[int, Track]] = {}
+        for track in pool.tracks:
+            for number in track.cases:
+                position = int(track.figures.series(number)[0][-1])
+                if number not in latest or position > latest[number][0]:
+                    latest[number] = position, track
+        cases = history.catalog.cases
+        last_run = {cases[n].benchmark: at for n, (at, _) in sorted(latest.items(), key=_position)}
+        for number, (position, track) in latest.items():
+            case = cases[number]
+            positions, cells = track.figures.series(number)
+            flags = cells[:, FLAG]
+            # A broken build also marks the cases that only the full grid runs.
+            mended = flags[-1] == ALL_FAILED and last_run[case.benchmark] > position
+            if flags[-1] and not mended and not case.benchmark.retired:
+                since = positions[np.flatnonzero(flags == 0).max(initial=-1) + 1]
+                message = track.runs[position].meta.failed.get(case.name, "")
+                found.append(Failure(track, case, int(since), message))
+    return found
+
+
+def _position(item: tuple[int, tuple[int, Track]]) -> int:
+    return item[1][0]

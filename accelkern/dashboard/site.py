@@ -1,0 +1,185 @@
+"""`asv publish`: writes the whole site beside the old one, then swaps them."""
+
+import math
+import shutil
+import tempfile
+import time
+from collections import defaultdict
+from importlib.resources import files
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+import jinja2
+from asv.config import Config
+from asv.console import log
+from asv.repo import get_repo
+from asv.util import UserError
+
+from . import overview
+from .commits import Commit, Links, first_parents, git
+from .explorer import write_explorer
+from .export import date, export, slug, sources
+from .findings import Finding, Rules, find
+from .series import History, arrange
+from .stored import Run, Store, read_store
+
+PAGES = {
+    "index.html": "Overview",
+    "history.html": "History",
+    "studies.html": "Studies",
+    "peers.html": "Peers",
+    "compare.html": "Compare",
+    "data.html": "Data",
+}
+
+
+class Stray(NamedTuple):
+    """A measured commit that is on none of the branches: rebased away, or never merged."""
+
+    hash: str
+    subject: str
+    files: list[str]
+
+
+def publish(conf: Config, range_spec: str | list[str] | None = None, pull: bool = True) -> None:
+    results, target = Path(conf.results_dir), Path(conf.html_dir).resolve()
+    _require_replaceable(target, results)
+    store = read_store(results)
+    if not store.runs:
+        raise UserError(f"No results in {results}: `asv run` measures, `accelkern sync` fetches.")
+    for name, reason in store.damaged.items():
+        log.warning(f"Left out {results / name}: {reason}")
+
+    repo = get_repo(conf)
+    if pull:
+        repo.pull()
+    repository = Path(repo._path)
+    if isinstance(range_spec, str):
+        range_spec = repo.get_hashes_from_range(range_spec)
+    wanted = None if range_spec is None else set(range_spec)
+    names = [repo.get_branch_name(branch) for branch in conf.branches]
+    commits = {name: first_parents(repository, name) for name in names}
+    histories = [arrange(store, name, commits[name], wanted) for name in names]
+    branches = {h: find(h, _rules(conf, repository, h)) for h in histories if h.pools}
+    if not branches:
+        raise UserError(
+            f"No result in {results} is of a commit on {' or '.join(names)}"
+            f"{' in that range' if wanted is not None else ''}. "
+            'The branches to publish are named by "branches" in asv.conf.json.'
+        )
+
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".publish-") as scratch:
+        site = Path(scratch, "new")
+        links = Links.of(repository, conf.show_commit_url)
+        shutil.copytree(str(files(__package__) / "static"), site, copy_function=shutil.copyfile)
+        site.chmod(0o755)
+        shutil.copyfile(str(files("plotly") / "package_data/plotly.min.js"), site / "plotly.min.js")
+        strays = _keep_strays(store, commits, repository, site / "data/off-branch")
+        _write_branches(conf.project, store, branches, strays, links, site)
+        project = {"project": conf.project, "project_url": conf.project_url}
+        write_explorer(project, links, branches, site / "asv")
+        if target.exists():
+            target.rename(Path(scratch, "old"))
+        site.rename(target)
+    log.info(f"Wrote the dashboard to {target}; `asv preview` serves it")
+
+
+def _require_replaceable(target: Path, results: Path) -> None:
+    """The folder is replaced as a whole, so it must hold an earlier site or nothing."""
+    is_site = any((target / name).exists() for name in ("asv/asv.js", "asv.js"))
+    occupied = target.exists() and (not target.is_dir() or any(target.iterdir()))
+    if results.resolve().is_relative_to(target) or (occupied and not is_site):
+        raise UserError(f"{target} holds other things than a published site; choose another html_dir.")
+
+
+def _rules(conf: Config, repository: Path, history: History) -> Rules:
+    positions = {commit.hash: commit.position for commit in history.commits}
+    first_positions: dict[str, float] = {}
+    for pattern, name in conf.regressions_first_commits.items():
+        if name is None:
+            first_positions[pattern] = math.inf
+        else:
+            commit = git(repository, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
+            first_positions[pattern] = positions.get(commit, -1)
+    thresholds = {pattern: float(value) for pattern, value in conf.regressions_thresholds.items()}
+    return Rules(thresholds, first_positions)
+
+
+def _keep_strays(
+    store: Store, commits: dict[str, list[Commit]], repository: Path, folder: Path
+) -> list[Stray]:
+    known = {commit.hash for branch in commits.values() for commit in branch}
+    by_commit: dict[str, list[Run]] = defaultdict(list)
+    for run in store.runs:
+        if run.commit not in known:
+            by_commit[run.commit].append(run)
+    strays = []
+    for commit, runs in by_commit.items():
+        copies = [f"{slug(run.machine)}/{slug(run.path.stem)}.json" for run in runs]
+        for run, copy in zip(runs, copies, strict=True):
+            (folder / copy).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(run.path, folder / copy)
+        show = ("log", "-1", "--format=%s", "--end-of-options", commit, "--")
+        strays.append(Stray(commit, git(repository, *show, check=False), copies))
+    if strays:
+        listed = ", ".join(stray.hash[:8] for stray in strays[:10])
+        log.warning(
+            f"Results of {overview.counted(len(strays), 'commit')} on no published branch "
+            f"are kept, and listed on the Data page: {listed}{', …' * (len(strays) > 10)}"
+        )
+    return strays
+
+
+def _write_branches(
+    project: str,
+    store: Store,
+    branches: dict[History, list[Finding]],
+    strays: list[Stray],
+    links: Links,
+    site: Path,
+) -> None:
+    templates = _templates()
+    # The first branch is the site; each other one gets the same pages in a folder.
+    folders = {h.branch: f"branch-{slug(h.branch)}/" if n else "" for n, h in enumerate(branches)}
+    for history, findings in branches.items():
+        folder = site / folders[history.branch]
+        export(history, findings, links, folder / "data")
+        context: dict[str, Any] = {
+            "project": project,
+            "root": "../" if folders[history.branch] else "",
+            "folders": folders,
+            "history": history,
+            "sources": sources(history),
+            "overview": overview.Overview(history, findings),
+            "links": links,
+            "store": store,
+            "strays": strays,
+            "published": time.time(),
+        }
+        for page in (*PAGES, "badge.svg"):
+            own = page if page in ("index.html", "data.html", "badge.svg") else "view.html"
+            text = templates.get_template(own).render(context, page=page)
+            (folder / page).write_text(text, "utf-8", "replace")
+
+
+def _templates() -> jinja2.Environment:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.filters.update(
+        amount=overview.amount,
+        counted=overview.counted,
+        figure=overview.figure,
+        date=date,
+        query=urlencode,
+    )
+    templates.globals.update(
+        pages=PAGES, graph_url=overview.graph_url, source_of=overview.source_of
+    )
+    return templates
