@@ -93,3 +93,60 @@ def loop(
         from .terminal.loop import loop
 
         raise typer.Exit(loop(pattern, seconds, at))
+
+
+BranchOption = Annotated[str, typer.Option(help="The branch that holds the results.")]
+
+
+@app.command()
+def sync(
+    remote: Annotated[str, typer.Option(help="A git remote, by name, URL or path.")] = "origin",
+    branch: BranchOption = "results",
+    push: Annotated[bool, typer.Option(help="Send local results, besides receiving.")] = True,
+) -> None:
+    """Merge local results with the results branch, both ways."""
+    with _command():
+        from .history import commands
+
+        commands.sync(remote, branch, push)
+
+
+@app.command()
+def history(
+    revisions: Annotated[
+        str | None,
+        typer.Argument(metavar="[RANGE]", help="Commits to backfill; else the branch's new ones."),
+    ] = None,
+    shard: Annotated[str, typer.Option(metavar="I/N", help="Part I of RANGE, from 0.")] = "0/1",
+    full: Annotated[
+        bool, typer.Option("--full", help="Measure the full grid and the peers at the tip.")
+    ] = False,
+    pool: Annotated[
+        str | None, typer.Option(help="A name for machines that take turns on one history.")
+    ] = None,
+    remote: Annotated[
+        str | None, typer.Option(help="Sync with this git remote, first and after each commit.")
+    ] = None,
+    branch: BranchOption = "results",
+) -> None:
+    """Measure commits against their parents, so that the dashboard can place each step."""
+    if full and revisions is not None:
+        raise typer.BadParameter("it measures the tip, and takes no RANGE", param_hint="--full")
+    if revisions is None and shard != "0/1":
+        raise typer.BadParameter("it needs a RANGE", param_hint="--shard")
+    with _command():
+        from .history import commands
+
+        raise typer.Exit(commands.history(revisions, shard, full, pool, remote, branch))
+
+
+@app.command()
+def comment(
+    pull_request: Annotated[int, typer.Argument(min=1, help="The pull request's number.")],
+    key: Annotated[str, typer.Option(help="Each key has one comment, which is updated.")] = "",
+) -> None:
+    """In GitHub Actions: post the last verdict as the job's summary and as a comment."""
+    with _command():
+        from .history import commands
+
+        commands.comment(pull_request, key)

@@ -1,11 +1,9 @@
 """The commits of a branch, and where a browser finds them."""
 
 import re
-import subprocess
 from dataclasses import dataclass
-from pathlib import Path
 
-from asv.util import UserError
+from ..tracking.git import Git
 
 
 @dataclass(frozen=True)
@@ -21,27 +19,16 @@ class Commit:
         return self.hash[:8]
 
 
-def git(repository: Path, *arguments: str, check: bool = True) -> str:
-    done = subprocess.run(
-        ["git", "-C", repository, *arguments],
-        capture_output=True,
-        encoding="utf-8",
-        errors="replace",
-    )
-    if check and done.returncode:
-        raise UserError(f"git {' '.join(arguments)} failed: {done.stderr.strip()}")
-    return done.stdout.rstrip("\n")
-
-
-def first_parents(repository: Path, revisions: str) -> list[Commit]:
+def first_parents(git: Git, revisions: str) -> list[Commit]:
     """The commits that a branch's tip has been, oldest first."""
-    log = git(
-        repository,
+    log = git.bytes_of(
         *("log", "--first-parent", "--reverse", "--no-show-signature", "--decorate=short", "-z"),
         *("--format=%H%n%ct%n%D%n%s", "--end-of-options", revisions, "--"),
     )
+    if log is None:
+        raise git.not_found(revisions)
     commits = []
-    for position, entry in enumerate(log.split("\0")[:-1]):
+    for position, entry in enumerate(log.decode(errors="replace").split("\0")[:-1]):
         commit, time, names, subject = entry.split("\n", 3)
         tags = tuple(name[5:] for name in names.split(", ") if name.startswith("tag: "))
         commits.append(Commit(commit, position, int(time), subject, tags))
@@ -55,10 +42,10 @@ class Links:
     prefix: str
 
     @classmethod
-    def of(cls, repository: Path, show_commit_url: str) -> "Links":
+    def of(cls, git: Git, show_commit_url: str) -> "Links":
         if show_commit_url.startswith(("https://", "http://")):
             return cls(show_commit_url)
-        origin = git(repository, "remote", "get-url", "origin", check=False)
+        origin = git.text_of("remote", "get-url", "origin")
         on_github = re.search(r"(?:^|[/@])github\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", origin)
         return cls(f"https://github.com/{on_github[1]}/commit/" if on_github else "")
 

@@ -32,8 +32,8 @@ from .stored import VALUE
 # The places where asv's scripts take a rising figure for a worse one.
 DIRECTION_FIXES = {
     "regressions.js": {
-        "= new_value / old_value;": "= Math.max(new_value / old_value, old_value / new_value);",
-        "= last_value / best_value;": "= Math.max(last_value / best_value, best_value / last_value);",
+        "= new_value / old_value;": "= Math.exp(Math.abs(Math.log(new_value / old_value)));",
+        "= last_value / best_value;": "= Math.exp(Math.abs(Math.log(last_value / best_value)));",
     },
     "summarylist.js": {
         "if (change > 5) {": (
@@ -52,7 +52,9 @@ THUMBNAIL_POINTS = 300
 class Plot:
     """One benchmark on one machine, with as much of asv's `Graph` as its list view needs."""
 
-    def __init__(self, history: History, track: Track, benchmark: Benchmark, revision: np.ndarray) -> None:
+    def __init__(
+        self, history: History, track: Track, benchmark: Benchmark, revision: np.ndarray
+    ) -> None:
         self.params = {"branch": history.branch, "machine": track.name}
         self.path = Path(Graph.get_file_path(self.params, benchmark.name)).as_posix() + ".json"
         self.benchmark = benchmark
@@ -99,13 +101,17 @@ def write_explorer(
             for column, case in enumerate(plot.cases):
                 own = by_series.get((pool, case), [])
                 plot.fit(column, revision[[finding.change.end for finding in own]])
-                if entry := _regression(plot, column, [f for f in own if f.track is track], revision):
+                if entry := _regression(
+                    plot, column, [f for f in own if f.track is track], revision
+                ):
                     regressions.append(entry)
             rows = numbers(plot.values if benchmark.axes else plot.values[:, 0])
             write_json(folder / plot.path, list(zip(plot.revisions.tolist(), rows, strict=True)))
             plots[benchmark.name].append(plot)
     for name, group in plots.items():
-        write_json(folder / (Graph.get_file_path({"summary": ""}, name) + ".json"), _thumbnail(group))
+        write_json(
+            folder / (Graph.get_file_path({"summary": ""}, name) + ".json"), _thumbnail(group)
+        )
     graphs = SimpleNamespace(get_graph_group=plots.__getitem__)
     SummaryList.publish(SimpleNamespace(html_dir=folder), None, described, graphs, revisions)
     write_json(folder / "regressions.json", {"regressions": regressions})
@@ -188,7 +194,9 @@ def _write_feed(path: Path, project: str, branches: dict[History, list[Finding]]
     for finding in findings:
         if finding.state == "open" and not finding.case.benchmark.retired:
             commit, case = history.commits[finding.change.end], finding.case
-            title = f"{amount(finding.change.size, case.benchmark.unit)} at {commit.short}: {case.name}"
+            title = (
+                f"{amount(finding.change.size, case.benchmark.unit)} at {commit.short}: {case.name}"
+            )
             link = "../" + graph_url(finding.track.name, case)
             time = datetime.fromtimestamp(commit.time, UTC)
             identity = [case.name, finding.pool.name, commit.hash]

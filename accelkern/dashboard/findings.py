@@ -108,9 +108,7 @@ def find(history: History, rules: Rules) -> list[Finding]:
             settled = settle(own, rules.threshold(names[number]))
             for change, (remaining, ended_by) in zip(own, settled, strict=True):
                 track = _witness(pool, number, change)
-                reason = pool.accepted.get((number, change.end))
-                if change.size > 0 and not reason:
-                    reason = rules.acceptance(case.name, change)
+                reason = rules.acceptance(case.name, change)
                 state = _state(change, ended_by, reason)
                 note = reason if reason and state == "accepted" else ""
                 if state != "accepted" and change.evidence in ("unconfirmed", "machine"):
@@ -118,7 +116,9 @@ def find(history: History, rules: Rules) -> list[Finding]:
                     note = "; ".join(text for at, text in upgrades[track].items() if at in inside)
                 quoted = _quoted(pool, track, number, change, own)
                 findings.append(
-                    Finding(pool, track, number, case, change, state, remaining, ended_by, note, *quoted)
+                    Finding(
+                        pool, track, number, case, change, state, remaining, ended_by, note, *quoted
+                    )
                 )
     return findings
 

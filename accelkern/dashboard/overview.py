@@ -94,7 +94,8 @@ class Overview:
             self._groups(
                 f
                 for f in current
-                if f.state == "gain" and -f.change.size > 1.5 * repaid[f.pool, f.number, f.change.end]
+                if f.state == "gain"
+                and -f.change.size > 1.5 * repaid[f.pool, f.number, f.change.end]
             )
         )
         self.failures: dict[tuple[Track, int], list[Failure]] = defaultdict(list)
@@ -222,7 +223,9 @@ def amount(size: float, unit: str = "seconds") -> str:
     """The size of a change in words: "12% slower", "2.1× faster"."""
     factor = math.exp(abs(size))
     how_much = f"{factor:.1f}×" if factor >= 1.95 else f"{factor - 1:.0%}"
-    worse, better = ("slower", "faster") if unit.endswith(("seconds", "/s")) else ("worse", "better")
+    worse, better = (
+        ("slower", "faster") if unit.endswith(("seconds", "/s")) else ("worse", "better")
+    )
     return f"{how_much} {worse if size > 0 else better}"
 
 

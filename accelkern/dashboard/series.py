@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import cache
 from itertools import pairwise
@@ -70,7 +70,6 @@ class Pool:
     name: str
     tracks: list[Track]
     ratios: Table
-    accepted: dict[tuple[int, int], str] = field(default_factory=dict)  # by case and position
 
 
 @dataclass(eq=False)
@@ -151,7 +150,9 @@ def _track(
     ]
     figures = Table(pieces, fields=4)
     # asv fails the whole declared grid of a commit that does not build, cases never run included.
-    tried = {case for case in figures.cases if (figures.series(case)[1][:, FLAG] < ALL_FAILED).any()}
+    tried = {
+        case for case in figures.cases if (figures.series(case)[1][:, FLAG] < ALL_FAILED).any()
+    }
     working = {catalog.cases[case].benchmark for case in tried}
     cases = [c for c in figures.cases if c in tried or catalog.cases[c].benchmark not in working]
     return Track(name, machine, figures, runs, peers, cases)
@@ -162,11 +163,9 @@ def _pool(name: str, tracks: list[Track], pairs: list[tuple[int, Pair]], catalog
     def numbers(names: tuple[str, ...]) -> np.ndarray:
         return np.array([catalog.by_name.get(name, -1) for name in names], int)
 
-    pieces, accepted = [], {}
+    pieces = []
     for position, pair in pairs:
         cases = numbers(pair.names)
         usable = (cases >= 0) & (pair.cells[:, VALUE] > 0) & np.isfinite(pair.cells[:, VALUE])
         pieces.append((position, cases[usable], pair.cells[usable]))
-        for case, reason in pair.accepted.items():
-            accepted[catalog.by_name.get(case, -1), position] = reason
-    return Pool(name, tracks, Table(pieces, fields=6), accepted)
+    return Pool(name, tracks, Table(pieces, fields=6))

@@ -1,5 +1,6 @@
 """`asv publish`: writes the whole site beside the old one, then swaps them."""
 
+import contextlib
 import math
 import shutil
 import tempfile
@@ -16,12 +17,15 @@ from asv.console import log
 from asv.repo import get_repo
 from asv.util import UserError
 
+from ..tracking import accepted
+from ..tracking.git import Git
 from . import overview
-from .commits import Commit, Links, first_parents, git
+from .commits import Commit, Links, first_parents
 from .explorer import write_explorer
 from .export import date, export, slug, sources
 from .findings import Finding, Rules, find
 from .series import History, arrange
+from .steps import Change
 from .stored import Run, Store, read_store
 
 PAGES = {
@@ -54,14 +58,14 @@ def publish(conf: Config, range_spec: str | list[str] | None = None, pull: bool 
     repo = get_repo(conf)
     if pull:
         repo.pull()
-    repository = Path(repo._path)
+    git = Git(repo._path)
     if isinstance(range_spec, str):
         range_spec = repo.get_hashes_from_range(range_spec)
     wanted = None if range_spec is None else set(range_spec)
     names = [repo.get_branch_name(branch) for branch in conf.branches]
-    commits = {name: first_parents(repository, name) for name in names}
+    commits = {name: first_parents(git, name) for name in names}
     histories = [arrange(store, name, commits[name], wanted) for name in names]
-    branches = {h: find(h, _rules(conf, repository, h)) for h in histories if h.pools}
+    branches = {h: find(h, _rules(conf, git, h)) for h in histories if h.pools}
     if not branches:
         raise UserError(
             f"No result in {results} is of a commit on {' or '.join(names)}"
@@ -72,11 +76,11 @@ def publish(conf: Config, range_spec: str | list[str] | None = None, pull: bool 
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=".publish-") as scratch:
         site = Path(scratch, "new")
-        links = Links.of(repository, conf.show_commit_url)
+        links = Links.of(git, conf.show_commit_url)
         shutil.copytree(str(files(__package__) / "static"), site, copy_function=shutil.copyfile)
         site.chmod(0o755)
         shutil.copyfile(str(files("plotly") / "package_data/plotly.min.js"), site / "plotly.min.js")
-        strays = _keep_strays(store, commits, repository, site / "data/off-branch")
+        strays = _keep_strays(store, commits, git, site / "data/off-branch")
         _write_branches(conf.project, store, branches, strays, links, site)
         project = {"project": conf.project, "project_url": conf.project_url}
         write_explorer(project, links, branches, site / "asv")
@@ -91,24 +95,35 @@ def _require_replaceable(target: Path, results: Path) -> None:
     is_site = any((target / name).exists() for name in ("asv/asv.js", "asv.js"))
     occupied = target.exists() and (not target.is_dir() or any(target.iterdir()))
     if results.resolve().is_relative_to(target) or (occupied and not is_site):
-        raise UserError(f"{target} holds other things than a published site; choose another html_dir.")
+        raise UserError(
+            f"{target} holds other things than a published site; choose another html_dir."
+        )
 
 
-def _rules(conf: Config, repository: Path, history: History) -> Rules:
+def _rules(conf: Config, git: Git, history: History) -> Rules:
     positions = {commit.hash: commit.position for commit in history.commits}
     first_positions: dict[str, float] = {}
     for pattern, name in conf.regressions_first_commits.items():
         if name is None:
             first_positions[pattern] = math.inf
         else:
-            commit = git(repository, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
-            first_positions[pattern] = positions.get(commit, -1)
+            first_positions[pattern] = positions.get(git.commit(name), -1)
     thresholds = {pattern: float(value) for pattern, value in conf.regressions_thresholds.items()}
-    return Rules(thresholds, first_positions)
+    entries = {}
+    edits = "log", "--first-parent", "--format=%H", history.commits[-1].hash, "--", accepted.FILE
+    for commit in git.text_of(*edits).split():
+        with contextlib.suppress(UserError):  # a malformed file accepts nothing
+            entries[positions[commit]] = accepted.added_between(git, f"{commit}^", commit)
+
+    def acceptance(name: str, change: Change) -> str | None:
+        inside = (own for at, own in entries.items() if change.start < at <= change.end)
+        return next((entry.reason for own in inside for entry in own if entry.covers(name)), None)
+
+    return Rules(thresholds, first_positions, acceptance)
 
 
 def _keep_strays(
-    store: Store, commits: dict[str, list[Commit]], repository: Path, folder: Path
+    store: Store, commits: dict[str, list[Commit]], git: Git, folder: Path
 ) -> list[Stray]:
     known = {commit.hash for branch in commits.values() for commit in branch}
     by_commit: dict[str, list[Run]] = defaultdict(list)
@@ -122,7 +137,7 @@ def _keep_strays(
             (folder / copy).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(run.path, folder / copy)
         show = ("log", "-1", "--format=%s", "--end-of-options", commit, "--")
-        strays.append(Stray(commit, git(repository, *show, check=False), copies))
+        strays.append(Stray(commit, git.text_of(*show), copies))
     if strays:
         listed = ", ".join(stray.hash[:8] for stray in strays[:10])
         log.warning(

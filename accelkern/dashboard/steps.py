@@ -101,7 +101,7 @@ def _summed(positions: np.ndarray, ratios: np.ndarray, first: int, last: int) ->
 def _weighed(
     shift: Change, ratios: Ratios, small: np.ndarray, noise: float, threshold: float
 ) -> Change:
-    """What the ratios say of a shift in the figures: commits did it, did not, or they cannot say."""
+    """What the ratios say of a shift in the figures: commits did it, did not, or nothing."""
     first, stop = ratios.positions.searchsorted([shift.start, shift.end], side="right")
     if stop - first < shift.end - shift.start or ratios.too_noisy[first:stop].any():
         return shift

@@ -11,8 +11,10 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from asv.results import Results
 
+from ..tracking.store import SIDECAR_SUFFIX as META
+
 # asv takes every .json file for a result, so what stands beside the results has other suffixes.
-META, PAIR, PEERS = ".meta", ".pair", ".peers"
+PAIR, PEERS = ".pair", ".peers"
 POOL_FILE = "pool.txt"
 SIDECAR_FORMAT = 1
 
@@ -65,7 +67,6 @@ class Pair(NamedTuple):
     commit: str
     names: tuple[str, ...]
     cells: np.ndarray
-    accepted: dict[str, str]
 
 
 class Peers(NamedTuple):
@@ -125,8 +126,9 @@ def damage(path: Path, content: bytes) -> str | None:
     by_suffix = {".json": parse_run, META: parse_meta, PAIR: parse_pairs, PEERS: parse_peers}
     parse: Any = by_name.get(path.name) or by_suffix.get(path.suffix)
     try:
+        text = content.decode()
         if parse:
-            parse(json.loads(content), path)
+            parse(json.loads(text), path)
     except DAMAGE as error:
         return describe_damage(error)
     return None
@@ -217,26 +219,24 @@ def pair_document(verdict: dict[str, Any]) -> dict[str, Any]:
             figures = [case[key] for key in ("ratio", "low", "high", "base", "head")]
             rounded = [figure and float(f"{figure:.5g}") for figure in figures]
             ratios.setdefault(case["environment"], {})[case["name"]] = [case["verdict"], *rounded]
-    accepted = {case["name"]: case["accepted"] for case in verdict["cases"] if case["accepted"]}
     return {
         "format": SIDECAR_FORMAT,
         "base": verdict["base"],
         "head": verdict["head"],
         "ratios": ratios,
-        "accepted": accepted,
     }
 
 
 def parse_pairs(data: Any, path: Path) -> list[Pair]:
     _require_format(data)
-    pairs, commit, accepted = [], str(data["head"]), _texts(data["accepted"])
+    pairs, commit = [], str(data["head"])
     for environment, cases in data["ratios"].items():
         cells = [
             (ratio, low, high, VERDICT_FLAGS.get(verdict, 0), base, head)
             for verdict, ratio, low, high, base, head in cases.values()
         ]
         names, table = _shared_names(tuple(cases)), np.array(cells, float).reshape(-1, 6)
-        pairs.append(Pair(path.parent.name, environment, commit, names, table, accepted))
+        pairs.append(Pair(path.parent.name, environment, commit, names, table))
     return pairs
 
 
@@ -245,7 +245,7 @@ def parse_peers(data: Any, path: Path) -> Peers:
     cases = [
         {"name": str(case["name"]), "value": float(case["value"]), "peers": peers}
         for case in data["cases"]
-        if case["value"] and case["value"] > 0
-        if (peers := {k: float(v) for k, v in case["peers"].items() if v and v > 0})
+        if case.get("value") and case["value"] > 0
+        if (peers := {k: float(v) for k, v in (case.get("peers") or {}).items() if v and v > 0})
     ]
     return Peers(path.parent.name, str(data["commit"]), cases)

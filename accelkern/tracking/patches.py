@@ -15,9 +15,9 @@ from asv.benchmarks import Benchmarks
 from asv.commands import asv_profiling, common_args, compare, run
 from asv.commands.continuous import Continuous
 from asv.commands.find import Find
+from asv.commands.publish import Publish
 from asv.console import log
 from asv.machine import Machine, MachineCollection
-from asv.plugins import regressions
 from asv.plugins.git import Git as AsvGit
 from asv.plugins.virtualenv import Virtualenv
 from asv.repo import get_repo
@@ -321,14 +321,10 @@ def _paired_find(original: Callable, cls: type, conf: Any, args: Any) -> int:
     return bisection.find(conf, args)
 
 
-# Higher is better, in asv compare and in the list of regressions
+# Higher is better in asv compare
 
 
 class _Rate(float):
-    pass
-
-
-class _RateSteps(list):
     pass
 
 
@@ -359,31 +355,13 @@ def _higher_rates_are_better(
     return original(*arguments, *others, **options)
 
 
-@_replaces(regressions._GraphDataFilter, "get_graph_data")
-def _mark_steps_of_rates(
-    original: Callable, self: Any, graph: Any, benchmark: dict
-) -> Iterator[tuple]:
-    if benchmark.get("accelkern", {}).get("control"):
-        return
-    kind = _RateSteps if direction.higher_is_better(benchmark) else list
-    for index, name, steps, threshold in original(self, graph, benchmark):
-        yield index, name, kind(steps), threshold
+# asv publish
 
 
-@_replaces(regressions, "detect_regressions")
-def _falling_rates_regress(original: Callable, steps: list, threshold: float) -> tuple:
-    if not isinstance(steps, _RateSteps):
-        return original(steps, threshold)
-    # As times, which asv understands. A rate of zero has none, and is as bad as can be.
-    rates = [(left, right, max(rate, 1e-100), error) for left, right, rate, _, error in steps]
-    times = [
-        (left, right, 1 / rate, 1 / rate, error / rate**2) for left, right, rate, error in rates
-    ]
-    last, best, jumps = original(times, threshold)
-    if last is None:
-        return None, None, None
-    return (
-        1 / last,
-        1 / best,
-        [(old, new, 1 / before, 1 / after) for old, new, before, after in jumps],
-    )
+@_replaces(Publish, "run")
+def _publish_the_dashboard(
+    original: Callable, cls: type, conf: Any, range_spec: Any = None, pull: bool = True
+) -> None:
+    from ..dashboard.site import publish  # the other commands need none of its imports
+
+    publish(conf, range_spec, pull)

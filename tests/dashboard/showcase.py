@@ -5,7 +5,7 @@ import re
 
 import numpy as np
 
-from .synthetic import Project, benchmark
+from tests.dashboard.synthetic import Project, benchmark
 
 MARKUP = '=1+1 <img src=x onerror="console.error(1)"> <b>bold</b> & %{x}'
 SLOW_TRIAD = "stream.Triad.track_bandwidth('cpu', 'float32', 32Mi)"
@@ -28,7 +28,12 @@ STEPS = [
 
 
 def showcase(folder):
-    project = Project(folder, 60, {40: MARKUP, 33: "Copy rows in wide words"})
+    project = Project(
+        folder,
+        60,
+        {40: MARKUP, 33: "Copy rows in wide words"},
+        {50: ("Views", "Checks bounds now")},
+    )
     project.declare(
         benchmark("roofline.Copy.track_bandwidth", declared={"control": True}, **BACKEND),
         benchmark("stream.Triad.track_bandwidth", **STREAM),
@@ -73,15 +78,15 @@ def showcase(folder):
         return 50 / time / upgrade / np.prod([by for key, by in slower.items() if key in name])
 
     for n in range(60):
-        failed = {"stream.Dot.track_bandwidth('cpu', 'float64', 1Ki)": "wrong result"} if n > 56 else {}
+        failed = (
+            {"stream.Dot.track_bandwidth('cpu', 'float64', 1Ki)": "wrong result"} if n > 56 else {}
+        )
         versions = {"driver": "570.1" if n < 45 else "580.2"}
         project.measure(n, lambda name, n=n: figure(name, n), versions=versions, failed=failed)
         if n:
-            accepted = {"layouts.Views.track_bandwidth('cpu', 'strided')": "Checks bounds now"}
             project.pair(
                 n,
                 lambda name, n=n: ratio(name, n) * random.normal(1, 0.003),
-                accepted=accepted if n == 50 else None,
             )
     peers = [{"name": SLOW_TRIAD, "value": 40.0, "peers": {"NumPy": 16.0, "PyTorch": 32.0}}]
     document = {"format": 1, "commit": project.hashes[-1], "cases": peers}

@@ -35,7 +35,7 @@ def benchmark(name, unit="GB/s", version="1", declared=None, **axes):
 
 
 class Project:
-    def __init__(self, folder, commits, subjects=None):
+    def __init__(self, folder, commits, subjects=None, accepted=None):
         self.folder = Path(folder)
         self.results, self.html = self.folder / ".asv/results", self.folder / ".asv/html"
         self.results.mkdir(parents=True)
@@ -46,6 +46,9 @@ class Project:
             committer = f"committer Test <test@example.invalid> {START + 3600 * n} +0000"
             stream += f"commit refs/heads/main\n{committer}\ndata {len(subject)}\n".encode()
             stream += subject + b"\n"
+            if entry := (accepted or {}).get(n):
+                text = "[[accept]]\ncases = '{}'\nreason = '{}'\n".format(*entry)
+                stream += f"M 100644 inline accepted.toml\ndata {len(text)}\n{text}\n".encode()
         git(self.folder, "fast-import", input=stream)
         self.hashes = git(self.folder, "rev-list", "--reverse", "main").split()
         self.conf = Config()
@@ -103,7 +106,7 @@ class Project:
         path.with_suffix(".meta").write_text(json.dumps(meta))
         return path
 
-    def pair(self, n, ratio, machine="box", pool=None, accepted=None):
+    def pair(self, n, ratio, machine="box", pool=None):
         """Stores `ratio(case name)`, the time of commit `n` over its parent's."""
         cases = []
         for entry in self.benchmarks:
@@ -113,7 +116,7 @@ class Project:
                 base, head = (1e-6, 1e-6 * r) if entry["unit"] == "seconds" else (100.0, 100 / r)
                 case = {"name": name, "environment": "py3.11", "verdict": verdict, "base": base}
                 case |= {"ratio": None if np.isnan(r) else r, "low": r / 1.02, "high": r * 1.02}
-                cases.append({**case, "head": head, "accepted": (accepted or {}).get(name)})
+                cases.append({**case, "head": head})
         verdict = {"base": self.hashes[n - 1], "head": self.hashes[n], "cases": cases}
         path = self.path(machine, f"{self.hashes[n][:8]}.pair")
         path.write_text(json.dumps(pair_document(verdict)))

@@ -48,7 +48,7 @@ function heat(cases, rowAxes, columnAxis, cell) {
 }
 
 const shade = (name, share) => `background: color-mix(in srgb, var(--${name}) ${Math.round(45 * Math.min(share, 1))}%, var(--soft))`;
-const times = (ratio) => `${ratio >= 100 ? Math.round(ratio).toLocaleString("en") : ratio.toPrecision(ratio < 1 ? 2 : 3)}×`;
+const times = (ratio) => `${ratio >= 100 ? Math.round(ratio).toLocaleString("en") : ratio.toFixed(ratio < 10 ? 2 : 1)}×`;
 
 /** Each value of the study's axis against its baseline, as a ratio of times. */
 function ratios(cases, benchmark) {
@@ -68,7 +68,7 @@ function ratios(cases, benchmark) {
   if (sets.length <= MOST_RACES) {
     return [panel(cases, subject, sets.map((rivals) => race(
       el("span", {}, label(rivals[0], free)),
-      el(`strong.size${rivals.some(marked) ? ".bad" : ""}`, {}, rivals.map((item) => times(item.ratio)).join(", ")),
+      el(`strong${rivals.some(marked) ? ".bad" : ""}`, {}, rivals.map((item) => `${item.parameters[axis]} ${times(item.ratio)}`).join(" · ")),
       [rivals[0].base, ...rivals].map((item) => [item.parameters[axis], item.value]), benchmark.unit)))];
   }
   const numeric = (name) => valuesOf(all, name).every((value) => count(value) >= 0);

@@ -1,0 +1,46 @@
+name: Backfill
+
+on:
+  workflow_dispatch:
+    inputs:
+      range:
+        description: Commits to measure, such as v1.0..main
+        required: true
+      runner:
+        description: The label of the runners
+        default: ubuntu-latest
+
+permissions: {}
+
+jobs:
+  measure:
+    name: Measure
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [0, 1, 2, 3, 4, 5, 6, 7]
+    runs-on: ${{ inputs.runner }}
+    permissions:
+      contents: write # for the results branch
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          ref: main
+          fetch-depth: 0
+          persist-credentials: true
+      - uses: ./.github/actions/setup
+      - env:
+          RANGE: ${{ inputs.range }}
+          POOL: ${{ inputs.runner }}
+          SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
+        run: accelkern history --shard "$SHARD" --pool "$POOL" --remote origin -- "$RANGE"
+
+  publish:
+    name: Publish
+    needs: measure
+    if: ${{ !cancelled() }}
+    uses: ./.github/workflows/pages.yml
+    permissions:
+      contents: read
+      pages: write # to deploy
+      id-token: write # to prove where the deployment comes from

@@ -1,0 +1,46 @@
+"""Adds this machine's noise to a file from which the dashboard's tests build seeded histories.
+
+    python scripts/record_noise.py tests/dashboard/noise.json SECONDS
+
+Identical code is measured again and again: alone, as by `asv run`, and against itself, as by
+`asv continuous`.
+"""
+
+import json
+import statistics
+import sys
+import time
+from pathlib import Path
+
+from accelkern.terminal import project
+from accelkern.tracking import experiment, machine, turns
+from accelkern.tracking.worker import Worker
+
+CASES = r"^stream\.(Triad|Dot)\..*'cpu', 'float(32|64)'"
+FIGURES_PER_RATIO = 2
+
+
+def record(file: Path, seconds: float) -> None:
+    noise = {"machine": machine.describe()["machine"], "figures": {}, "ratios": {}}
+    noise |= json.loads(file.read_text()) if file.exists() else {}
+    end = time.monotonic() + seconds
+    target = project.installed_target()
+    cases = [case for case in project.matching_cases(target, CASES, False) if not case.is_control]
+    while time.monotonic() < end:
+        for _ in range(FIGURES_PER_RATIO):
+            with Worker(target) as worker:
+                for case in cases:
+                    worker.open(case)
+                    figure = statistics.median(worker.ask("measure"))
+                    worker.ask("close")
+                    noise["figures"].setdefault(case.name, []).append(float(f"{figure:.4g}"))
+        file.write_text(json.dumps(noise) + "\n")
+        for outcome in experiment.compare(target, target, cases, experiment.Settings()):
+            ratio = [round(value, 4) for value in (outcome.ratio, *outcome.interval)]
+            noise["ratios"].setdefault(outcome.case.name, []).append([outcome.verdict, *ratio])
+        file.write_text(json.dumps(noise) + "\n")
+
+
+if __name__ == "__main__":
+    with turns.exclusive_use(print):
+        record(Path(sys.argv[1]), float(sys.argv[2]))
