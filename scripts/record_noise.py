@@ -17,7 +17,7 @@ from accelkern.tracking import experiment, machine, turns
 from accelkern.tracking.worker import Worker
 
 CASES = r"^stream\.(Triad|Dot)\..*'cpu', 'float(32|64)'"
-FIGURES_PER_RATIO = 2
+FIGURES_PER_RATIO = 8
 
 
 def record(file: Path, seconds: float) -> None:
@@ -25,7 +25,8 @@ def record(file: Path, seconds: float) -> None:
     noise |= json.loads(file.read_text()) if file.exists() else {}
     end = time.monotonic() + seconds
     target = project.installed_target()
-    cases = [case for case in project.matching_cases(target, CASES, False) if not case.is_control]
+    cases = project.matching_cases(target, CASES, False)
+    kernels = [case for case in cases if not case.is_control]
     while time.monotonic() < end:
         for _ in range(FIGURES_PER_RATIO):
             with Worker(target) as worker:
@@ -35,7 +36,7 @@ def record(file: Path, seconds: float) -> None:
                     worker.ask("close")
                     noise["figures"].setdefault(case.name, []).append(float(f"{figure:.4g}"))
         file.write_text(json.dumps(noise) + "\n")
-        for outcome in experiment.compare(target, target, cases, experiment.Settings()):
+        for outcome in experiment.compare(target, target, kernels, experiment.Settings()):
             ratio = [round(value, 4) for value in (outcome.ratio, *outcome.interval)]
             noise["ratios"].setdefault(outcome.case.name, []).append([outcome.verdict, *ratio])
         file.write_text(json.dumps(noise) + "\n")

@@ -9,7 +9,7 @@ import numpy as np
 
 from .catalog import Case
 from .series import History, Pool, Track
-from .steps import Change, Figures, Ratios, find_changes, settle
+from .steps import Change, Figures, Ratios, find_changes, settle, steadied
 from .stored import ALL_FAILED, BASE, CONFIRMED, FLAG, HEAD, HIGH, LOW, TOO_NOISY, VALUE
 
 DEFAULT_THRESHOLD = 0.05  # asv's own
@@ -79,57 +79,40 @@ def find(history: History, rules: Rules) -> list[Finding]:
     for pool in history.pools:
         numbers = sorted({number for track in pool.tracks for number in track.cases})
         cases = {number: history.catalog.cases[number] for number in numbers}
-        names = {number: f"{case.name}@{history.branch}" for number, case in cases.items()}
-        changes = {
-            number: find_changes(
-                ratios(pool, number),
-                [times(track, number, case) for track in pool.tracks],
-                rules.threshold(names[number]),
-            )
+        controls = {
+            case.parameters.get("backend"): [times(track, number, case) for track in pool.tracks]
             for number, case in cases.items()
+            if case.benchmark.declared("control")
         }
-        controls = [n for n, case in cases.items() if case.benchmark.declared("control")]
-        upgrades = {track: track.upgrades for track in pool.tracks}
         for number, case in cases.items():
-            backend = case.parameters.get("backend")
-            of_machine = [
-                change
-                for control in controls
-                if cases[control].parameters.get("backend") == backend
-                for change in changes[control]
+            name = f"{case.name}@{history.branch}"
+            figures = [times(track, number, case) for track in pool.tracks]
+            is_control = case.benchmark.declared("control")
+            if not is_control and (control := controls.get(case.parameters.get("backend"))):
+                figures = list(map(steadied, figures, control))
+            changes = [
+                replace(change, evidence="machine") if is_control else change
+                for change in find_changes(ratios(pool, number), figures, rules.threshold(name))
+                if change.end > rules.first_position(name)
             ]
-            own = [
-                replace(change, evidence="machine")
-                if number in controls or _follows(change, of_machine)
-                else change
-                for change in changes[number]
-                if change.end > rules.first_position(names[number])
-            ]
-            settled = settle(own, rules.threshold(names[number]))
-            for change, (remaining, ended_by) in zip(own, settled, strict=True):
+            settled = settle(changes, rules.threshold(name))
+            for change, fate in zip(changes, settled, strict=True):
                 track = _witness(pool, number, change)
                 reason = rules.acceptance(case.name, change)
-                state = _state(change, ended_by, reason)
-                note = reason if reason and state == "accepted" else ""
-                if state != "accepted" and change.evidence in ("unconfirmed", "machine"):
-                    inside = range(change.start + 1, change.end + 1)
-                    note = "; ".join(text for at, text in upgrades[track].items() if at in inside)
-                quoted = _quoted(pool, track, number, change, own)
+                state = _state(change, fate[1], reason)
+                note = reason if reason and state == "accepted" else _upgrades(track, change)
+                quoted = _quoted(pool, track, number, change, changes)
                 findings.append(
-                    Finding(
-                        pool, track, number, case, change, state, remaining, ended_by, note, *quoted
-                    )
+                    Finding(pool, track, number, case, change, state, *fate, note, *quoted)
                 )
     return findings
 
 
-def _follows(change: Change, controls: list[Change]) -> bool:
-    """Whether the control, whose code no commit touches, moved along with an unconfirmed step."""
-    return change.evidence == "unconfirmed" and any(
-        control.start < change.end and change.start < control.end
-        for control in controls
-        if control.size / change.size > 0.5
-    )
+def _upgrades(track: Track, change: Change) -> str:
+    """New versions that may explain a change, unless paired ratios already do."""
+    if change.evidence in ("paired", "drift"):
+        return ""
+    return "; ".join(text for at, text in track.upgrades.items() if change.start < at <= change.end)
 
 
 def _state(change: Change, ended_by: Change | None, reason: str | None) -> State:

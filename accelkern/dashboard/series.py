@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from functools import cache
+from functools import cache, cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -52,7 +52,7 @@ class Track:
     peers: Peers | None
     cases: list[int]  # those worth showing
 
-    @property
+    @cached_property
     def upgrades(self) -> dict[int, str]:
         """Where the driver, Python or a library changed under the series."""
         found = {}

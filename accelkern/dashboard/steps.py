@@ -23,6 +23,10 @@ CORROBORATION = 2.5
 # The newest figure has no successor to bear it out; alone it counts from this size.
 LONE_STEP = float(np.log(1.5))
 
+# A control that moves by this much has met a change of the machine, not its own noise.
+SWING = 0.2
+LONGEST_DIP, BRIEF = 8, 4  # numbers of figures
+
 Evidence = Literal["paired", "drift", "unconfirmed", "machine"]
 
 
@@ -84,6 +88,39 @@ def find_changes(ratios: Ratios, machines: list[Figures], threshold: float) -> l
     return sorted(changes, key=lambda change: (change.end, change.start))
 
 
+def steadied(figures: Figures, control: Figures) -> Figures:
+    """The figures without the large swings of the control that they share.
+
+    The machine may swing between the control's turn and the case's, so each figure is corrected
+    or not, whichever makes the whole series smoothest (Viterbi's algorithm).
+    """
+    if len(control.positions) < 2 or len(figures.positions) < 2:
+        return figures
+    swing = np.interp(figures.positions, *control) - np.quantile(control.times, 0.2)
+    swing[np.abs(swing) < SWING] = 0
+    if not swing.any():
+        return figures
+    choices = list(zip(figures.times.tolist(), (figures.times - swing).tolist(), strict=True))
+    costs, parents = [0.0, 0.0], []
+    for (kept, corrected), current in pairwise(choices):
+        ways = [(costs[0] + abs(time - kept), costs[1] + abs(time - corrected)) for time in current]
+        parents.append([int(second < first) for first, second in ways])
+        costs = [min(way) for way in ways]
+    path = [int(costs[1] < costs[0])]
+    for parent in reversed(parents):
+        path.append(parent[path[-1]])
+    return Figures(figures.positions, figures.times - swing * path[::-1])
+
+
+def _without_dips(times: np.ndarray) -> np.ndarray:
+    """Some machines flip between two speeds. Short spells at the slow one are moved to the fast."""
+    depth = times - ndimage.grey_opening(times, size=LONGEST_DIP + 1, mode="mirror")
+    deep = depth > 2 * SWING
+    if np.count_nonzero(np.diff(deep, prepend=False) & deep) < 3:
+        return times
+    return times - deep * np.median(depth[deep])
+
+
 def level(changes: list[Change], positions: np.ndarray) -> np.ndarray:
     """The sum of the changes so far, each spread evenly over its commits."""
     total = np.zeros(len(positions))
@@ -127,12 +164,13 @@ def critical(count: int) -> float:
 
 
 def _noise(values: np.ndarray, prior: float) -> float:
-    """The standard deviation from successive differences, where steps and outliers are clipped."""
-    jumps = np.abs(np.diff(values)) / np.sqrt(2)
-    if len(jumps):
-        jumps = np.minimum(jumps, 3 * 1.4826 * np.sort(jumps)[(len(jumps) - 1) // 2])
+    """The standard deviation from successive differences, with the few largest clipped."""
+    jumps = np.sort(np.abs(np.diff(values))) / np.sqrt(2)
     if len(jumps) < 3:
         return prior
+    # Large jumps that are many are no steps: some machines flip between two speeds.
+    ordinary = 3 * 1.4826 * jumps[(len(jumps) - 1) // 2]
+    jumps = np.minimum(jumps, max(ordinary, jumps[max(-3 - len(jumps) // 16, -len(jumps))]))
     return float(np.sqrt((PRIOR_WEIGHT * prior**2 + jumps @ jumps) / (PRIOR_WEIGHT + len(jumps))))
 
 
@@ -149,7 +187,7 @@ def drifts(ratios: np.ndarray, threshold: float) -> list[tuple[int, int]]:
     noise = ratio_noise(ratios)
     tamed = np.clip(ratios, -3 * noise, 3 * noise)
     if len(tamed) > SCALES[-1]:
-        tamed -= np.median(tamed)  # a constant bias between the two sides is no drift
+        tamed -= tamed.mean()  # a constant bias between the two sides is no drift
     free = np.ones(len(ratios), bool)
     found = []
     while True:
@@ -171,6 +209,7 @@ def shifts(times: np.ndarray, threshold: float) -> list[tuple[int, int, float]]:
     """Shifts of level: the last index at the old one, the first at the new one, and the size."""
     if len(times) < 2:
         return []
+    times = _without_dips(times)
     noise = figure_noise(times)
     least = max(threshold, 2 * noise)
     smooth = ndimage.median_filter(times, 3, mode="mirror")
@@ -181,15 +220,21 @@ def shifts(times: np.ndarray, threshold: float) -> list[tuple[int, int, float]]:
     # The median of three hides single outliers, at the price of a noisier mean.
     edges = _split(smooth, 1.15 * critical(len(times)) * noise)
 
-    def sizes() -> np.ndarray:
-        return np.diff([np.median(times[a:b]) for a, b in pairwise(edges)])
-
-    while len(edges) > 2 and np.abs(steps := sizes()).min() < least:
-        del edges[1 + np.abs(steps).argmin()]
+    while len(edges) > 2:
+        sizes = np.abs(np.diff([np.median(times[a:b]) for a, b in pairwise(edges)]))
+        lengths = np.diff(edges)
+        # A few disturbed runs in a row look like a level, so a brief one must stand out far.
+        brief = np.minimum(lengths[:-1], lengths[1:]) <= BRIEF
+        strengths = sizes / np.where(brief, max(least, SWING * 0.75), least)
+        if strengths.min() >= 1:
+            break
+        del edges[1 + strengths.argmin()]
     found = []
     for index in range(1, len(edges) - 1):
         left, right = edges[index - 1], edges[index + 1]
         old, new = np.median(times[left : edges[index]]), np.median(times[edges[index] : right])
+        if abs(new - old) < least:  # moving its neighbour has left nothing of it
+            continue
         # The likeliest place: each figure votes for the nearer level, an outlier no louder.
         progress = (times[left:right] - old) / (new - old)
         votes = np.cumsum(np.clip(progress, 0, 1) - 0.5)

@@ -69,7 +69,7 @@ class Branch:
         options = "--no-filters", "--stdin-paths", *["-w"] * store
         return self._git("hash-object", *options, input=paths).decode().split()
 
-    def push(self, tip: str | None, files: dict[str, Path]) -> None:
+    def push(self, tip: str | None, files: dict[str, Path]) -> str:
         """Adds a commit with these files. It is never forced, so it fails if the tip has moved."""
         blobs = dict(zip(files, self.blobs_of(list(files.values()), store=True), strict=True))
         if tip is None:
@@ -83,7 +83,9 @@ class Branch:
         parents = ["-p", tip] if tip else []
         message = f"Store {len(files)} files of results"
         commit = self._git("commit-tree", *parents, "-m", message, tree, env=_IDENTITY)
-        self._git("push", "--no-verify", "--", self.remote, f"{commit.decode().strip()}:{self.ref}")
+        new_tip = commit.decode().strip()
+        self._git("push", "--no-verify", "--", self.remote, f"{new_tip}:{self.ref}")
+        return new_tip
 
     def _git(self, *arguments: str, input: bytes = b"", env: dict[str, str] | None = None) -> bytes:
         done = subprocess.run(

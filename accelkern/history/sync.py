@@ -41,13 +41,15 @@ def sync(folder: Path, branch: Branch, push: bool = True) -> Summary:
             if not (push and outgoing):
                 return summary
             try:
-                branch.push(tip, {path: folder / path for path in outgoing})
+                tip = branch.push(tip, {path: folder / path for path in outgoing})
             except UserError:
                 time.sleep(random.uniform(0.1, min(0.3 * 2**attempt, 5)))
                 stale, tip = tip, branch.fetch()
                 if tip == stale and attempt:  # nobody was faster: the remote refuses
                     raise
             else:
+                if LISTING in outgoing:  # so that it never again passes for the newer one
+                    os.utime(folder / LISTING, (branch.changed_at(tip, LISTING),) * 2)
                 summary.sent = len(outgoing)
                 return summary
     raise UserError(f"{branch.name} kept moving; local results are intact. Run this again.")

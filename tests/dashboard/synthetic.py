@@ -34,6 +34,13 @@ def benchmark(name, unit="GB/s", version="1", declared=None, **axes):
     }
 
 
+def configuration(folder):
+    conf = Config()
+    conf.project, conf.repo, conf.branches = "demo", str(folder), ["main"]
+    conf.results_dir, conf.html_dir = str(folder / ".asv/results"), str(folder / ".asv/html")
+    return conf
+
+
 class Project:
     def __init__(self, folder, commits, subjects=None, accepted=None):
         self.folder = Path(folder)
@@ -51,9 +58,7 @@ class Project:
                 stream += f"M 100644 inline accepted.toml\ndata {len(text)}\n{text}\n".encode()
         git(self.folder, "fast-import", input=stream)
         self.hashes = git(self.folder, "rev-list", "--reverse", "main").split()
-        self.conf = Config()
-        self.conf.project, self.conf.repo, self.conf.branches = "demo", str(self.folder), ["main"]
-        self.conf.results_dir, self.conf.html_dir = str(self.results), str(self.html)
+        self.conf = configuration(self.folder)
 
     def declare(self, *benchmarks):
         self.benchmarks = benchmarks

@@ -102,7 +102,7 @@ def test_a_step_that_the_roofline_shares_is_the_machines(project):
     for n in range(20):
         project.measure(n, lambda case, n=n: 100 if n < 10 else 70)
     assert "No open regressions" in project.publish()
-    assert {state for *_, state in project.changes()} == {"machine"}
+    assert project.changes() == [("roofline.Copy.track_bandwidth", 9, 10, "machine", "machine")]
 
 
 def test_a_matrix_of_environments_stays_apart(project):

@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from accelkern.dashboard.steps import Change, Figures, Ratios, find_changes, settle
+from accelkern.dashboard.steps import Change, Figures, Ratios, find_changes, settle, steadied
 
 NOISE = json.loads(Path(__file__).with_name("noise.json").read_text())
+CONTROL = "roofline.Copy.track_bandwidth('cpu')"
 THRESHOLD = np.log(1.05)
 TRIALS = 400
 NO_RATIOS = Ratios(np.empty(0, int), np.empty(0), *[np.empty(0, bool)] * 3)
@@ -25,8 +26,10 @@ def history(seed, commits, steps, paired, machines=1):
     for machine in range(machines):
         # A machine whose turn it is measures the commit and its parent.
         own = positions[(positions % machines == machine) | ((positions + 1) % machines == machine)]
-        noise = -np.log(random.choice(NOISE["figures"][case], len(own)))
-        figures.append(Figures(own, truth.cumsum()[own] + noise + 0.3 * machine))
+        runs = random.integers(len(NOISE["figures"][case]), size=len(own))
+        noise, control = (-np.log(NOISE["figures"][name])[runs] for name in (case, CONTROL))
+        measured = Figures(own, truth.cumsum()[own] + noise + 0.3 * machine)
+        figures.append(steadied(measured, Figures(own, control)))
     if not paired:
         return find_changes(NO_RATIOS, figures, THRESHOLD)
     recorded = NOISE["ratios"][case]

@@ -48,7 +48,7 @@ def test_two_publishers_racing_both_land(clones, remote):
             pushes.append(tip)
             if tip is None:  # both have seen the same tip, so one must lose
                 barrier.wait(30)
-            push(tip, files)
+            return push(tip, files)
 
         clone.branch.push = push_together
     with ThreadPoolExecutor() as pool:
