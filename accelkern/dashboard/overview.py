@@ -66,7 +66,7 @@ class Roofline(NamedTuple):
     @property
     def scale(self) -> float:
         """Cases that run in cache can be far above the roofline; they are drawn at the edge."""
-        return self.limit * min(max(1.15, *(f.median / self.limit * 1.1 for f in self.families)), 2)
+        return self.limit * 1.25
 
 
 class Status(NamedTuple):
@@ -195,10 +195,10 @@ def rooflines(history: History, track: Track) -> list[Roofline]:
         ]
         largest: dict[str, float] = defaultdict(float)
         for case, _ in comparable:
-            largest[case.benchmark.name] = max(largest[case.benchmark.name], _size(case))
+            largest[case.benchmark.family] = max(largest[case.benchmark.family], _size(case))
         by_family = defaultdict(list)
         for case, value in comparable:
-            if _size(case) == largest[case.benchmark.name]:
+            if _size(case) == largest[case.benchmark.family]:
                 by_family[case.benchmark.family].append((case, value))
         families = [
             FamilyBandwidth(family, cases, float(np.median([value for _, value in cases])))

@@ -98,7 +98,10 @@ def steadied(figures: Figures, control: Figures) -> Figures:
         return figures
     swing = np.interp(figures.positions, *control) - np.quantile(control.times, 0.2)
     swing[np.abs(swing) < SWING] = 0
-    if not swing.any():
+    # A case in cache does not follow the machine's swings, and a step of its own is none of them.
+    jumps = np.diff(swing)
+    followed = np.diff(figures.times)[np.abs(jumps) > SWING] / jumps[np.abs(jumps) > SWING] > 0.5
+    if not followed.any() or followed.mean() < 0.3:
         return figures
     choices = list(zip(figures.times.tolist(), (figures.times - swing).tolist(), strict=True))
     costs, parents = [0.0, 0.0], []

@@ -90,6 +90,14 @@ def test_one_outlier_is_no_step_but_a_halving_at_the_tip_is():
     assert unpaired([1, 2]) == [(0, 1)]
 
 
+def test_a_step_is_not_taken_for_an_earlier_swing_of_the_machine():
+    positions = np.arange(20)
+    figures, control = Figures(positions, -0.6 * (positions >= 14)), 0.6 * (positions >= 6)
+    for sign in 1, -1:
+        steady = steadied(Figures(positions, sign * figures.times), Figures(positions, control))
+        assert [change.end for change in find_changes(NO_RATIOS, [steady], THRESHOLD)] == [14]
+
+
 def test_a_slope_in_the_figures_is_blamed_on_a_range():
     ((start, end),) = unpaired(np.cumprod([1] * 100 + [1.01] * 10 + [1] * 100))
     assert 99 <= start <= 102 and 107 <= end <= 110

@@ -27,8 +27,10 @@ export function legend(names) {
 export function valueAxis(values, unit, fromZero) {
   const positive = values.filter((value) => value > 0);
   const [least, most] = [positive.reduce((a, b) => Math.min(a, b), Infinity), positive.reduce((a, b) => Math.max(a, b), 0)];
-  const scale = most > 30 * least ? { type: "log", dtick: most > 300 * least ? 1 : "D2", minorloglabels: "complete" }
-    : { rangemode: fromZero ? "tozero" : "normal" };
+  const scale = most > 30 * least ? { type: "log", dtick: 1 }
+    : fromZero || !most ? { rangemode: "tozero" }
+    // An axis that hugged a flat series would make its noise look like events.
+    : { autorangeoptions: { include: [0.9 * most, 1.1 * least] } };
   return unit === "seconds" ? { ...scale, tickformat: "~s", ticksuffix: "s" }
     : { ...scale, title: { text: plain(unit), standoff: 8 }, exponentformat: "none" };
 }

@@ -2,7 +2,7 @@ import { amount, caseLink, commitLink, el, figure, groups, index, load, short, s
 
 // Two figures differ once they are 5% apart, and three standard deviations of their difference.
 const apart = (noise) => Math.max(Math.log(1.05), 3 * Math.SQRT2 * noise);
-const SECTIONS = { failed: "Failed", slower: "Slower", faster: "Faster", single: "Measured at one commit only", same: "Within noise" };
+const SECTIONS = { failed: "Failed", slower: "Slower", faster: "Faster", same: "Within noise", single: "Measured at one commit only" };
 
 show(async (filters) => {
   const asked = filters.query.get("head");

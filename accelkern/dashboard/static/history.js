@@ -104,8 +104,8 @@ function plot(lines, source, unit, benchmark) {
     shapes.push({ type: "line", yref: "paper", y0: 0, y1: 1, x0: +x, x1: +x, line: { color: theme("muted"), width: 1, dash: "dot" } });
     annotations.push({ x: +x, y: 1, yref: "paper", yanchor: "bottom", showarrow: false, text: plain(text.split(" ")[0]), hovertext: plain(text), font: { size: 11 } });
   }
-  const targets = [0.05, 0.35, 0.65, 0.95].map((share) => xs[0] + share * (xs.at(-1) - xs[0]));
-  const ticks = xs.length ? unique(targets.map((target) => xs.reduce((a, b) => (Math.abs(b - target) < Math.abs(a - target) ? b : a)))) : [];
+  const room = (xs.at(-1) - xs[0]) * (innerWidth < 500 ? 0.45 : 0.24);
+  const ticks = xs.reduceRight((kept, x) => (kept[0] - x < room ? kept : [x, ...kept]), []);
   const tick = (commit) => `${plain(commit.tags[0] ?? short(commit))}<br>${new Date(commit.time * 1000).toISOString().slice(0, 10)}`;
   return {
     traces: [...bands, ...curves, ...marks],

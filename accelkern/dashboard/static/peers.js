@@ -5,7 +5,7 @@ const DRAW = 1.05;
 
 show(async (filters) => {
   const sources = index.sources.filter((source) => source.peers);
-  if (!sources.length) return empty("No peers have been measured. `accelkern history --full` does that.");
+  if (!sources.length) return empty("No peers have been measured. The command “accelkern history --full” does that.");
   const source = filters.source(sources);
   const latest = await load(`${source.slug}/latest.json`);
   const known = new Map(latest.cases.map((item) => [item.name, item]));
@@ -16,7 +16,7 @@ show(async (filters) => {
   const panels = groups(cases, (item) => JSON.stringify([item.benchmark, item.parameters.backend])).map(([, own]) => panel(own));
   return [
     el("p.about", {}, "Each case beside other libraries doing the same job in the same run", commit && [", at ", commitLink(commit, source)], "."),
-    el("div.grid", {}, panels),
+    el("div.columns", {}, panels),
   ];
 });
 

@@ -103,7 +103,7 @@ function sweeps(cases, benchmark, roofline) {
   const [axis] = varying(cases)
     .filter((name) => valuesOf(cases, name).every((value) => count(value) > 0))
     .sort((a, b) => valuesOf(cases, b).length - valuesOf(cases, a).length);
-  if (!axis) return [];
+  if (!axis || (axis !== "size" && valuesOf(cases, axis).length < 3)) return [];
   // The study's own axis comes last, so that its values end up in one chart.
   const studied = benchmark.study?.axis;
   const others = without(benchmark.axes, axis).sort((a, b) => (a === studied) - (b === studied));
