@@ -11,6 +11,7 @@ import statistics
 import sys
 import time
 from pathlib import Path
+from typing import Any
 
 from accelkern.terminal import project
 from accelkern.tracking import experiment, machine, turns
@@ -21,7 +22,7 @@ FIGURES_PER_RATIO = 8
 
 
 def record(file: Path, seconds: float) -> None:
-    noise = {"machine": machine.describe()["machine"], "figures": {}, "ratios": {}}
+    noise: dict[str, Any] = {"machine": machine.describe()["machine"], "figures": {}, "ratios": {}}
     noise |= json.loads(file.read_text()) if file.exists() else {}
     end = time.monotonic() + seconds
     target = project.installed_target()
@@ -37,6 +38,8 @@ def record(file: Path, seconds: float) -> None:
                     noise["figures"].setdefault(case.name, []).append(float(f"{figure:.4g}"))
         file.write_text(json.dumps(noise) + "\n")
         for outcome in experiment.compare(target, target, kernels, experiment.Settings()):
+            if outcome.ratio is None or outcome.interval is None:
+                sys.exit(f"{outcome.case.name} gave no ratio: {outcome.detail}")
             ratio = [round(value, 4) for value in (outcome.ratio, *outcome.interval)]
             noise["ratios"].setdefault(outcome.case.name, []).append([outcome.verdict, *ratio])
         file.write_text(json.dumps(noise) + "\n")

@@ -192,7 +192,7 @@ def drifts(ratios: np.ndarray, threshold: float) -> list[tuple[int, int]]:
     if len(tamed) > SCALES[-1]:
         tamed -= tamed.mean()  # a constant bias between the two sides is no drift
     free = np.ones(len(ratios), bool)
-    found = []
+    found: list[tuple[int, int]] = []
     while True:
         sums, sizes, taken = (np.concatenate([[0], np.cumsum(x)]) for x in (tamed, ratios, ~free))
         best, run = critical(len(ratios)) * noise, None

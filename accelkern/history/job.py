@@ -110,7 +110,7 @@ class Job:
             write_atomically(self.folder / POOL_FILE, f"{self.pool}\n")
 
     def _measure(self, commit: str) -> bool:
-        verdict = {"base": None, "head": commit, "cases": []}
+        verdict: dict[str, Any] = {"base": None, "head": commit, "cases": []}
         if parent := self.git.text_of("rev-parse", "--verify", "--quiet", f"{commit}^"):
             report = self.results.parent / "reports/verdict.json"
             report.unlink(missing_ok=True)
