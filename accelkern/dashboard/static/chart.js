@@ -27,7 +27,7 @@ export function legend(names) {
 export function valueAxis(values, unit, fromZero) {
   const positive = values.filter((value) => value > 0);
   const [least, most] = [positive.reduce((a, b) => Math.min(a, b), Infinity), positive.reduce((a, b) => Math.max(a, b), 0)];
-  const scale = most > 30 * least ? { type: "log", dtick: 1 }
+  const scale = most > 80 * least ? { type: "log", dtick: most > 1000 * least ? 1 : "D2", minorloglabels: "complete" }
     : fromZero || !most ? { rangemode: "tozero" }
     // An axis that hugged a flat series would make its noise look like events.
     : { autorangeoptions: { include: [0.9 * most, 1.1 * least] } };
@@ -46,7 +46,7 @@ export function chart(description, figure, ready) {
     const axis = { gridcolor: theme("soft"), linecolor: theme("line"), zeroline: false, automargin: true, fixedrange: touch };
     const font = { family: getComputedStyle(node).fontFamily, size: 12 };
     const layout = {
-      margin: { l: 10, r: 10, t: 20, b: 10 },
+      margin: { l: 10, r: 24, t: 20, b: 10 },
       paper_bgcolor: theme("card"),
       plot_bgcolor: theme("card"),
       font: { ...font, color: theme("muted") },

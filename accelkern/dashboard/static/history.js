@@ -111,7 +111,7 @@ function plot(lines, source, unit, benchmark) {
     traces: [...bands, ...curves, ...marks],
     shapes: groups(shapes, JSON.stringify).map(([, [shape]]) => shape),
     annotations,
-    xaxis: { tickvals: ticks, ticktext: ticks.map((x) => tick(index.commits[x])), tickangle: 0, tickfont: { size: 11 } },
+    xaxis: { tickvals: ticks, ticktext: ticks.map((x) => tick(index.commits[x])), tickangle: 0, ticklabeloverflow: "allow", tickfont: { size: 11 } },
     yaxis: valueAxis(values, source.paired ? "% of first speed" : unit, false),
   };
 }

@@ -36,8 +36,7 @@ function panel(cases, subject, ...content) {
   return el("article.card.panel", {}, el("h3", {}, `${title(cases[0].benchmark)}: ${subject}`), el("small", {}, fixed), content);
 }
 
-function heat(cases, rowAxes, columnAxis, cell) {
-  const columns = valuesOf(cases, columnAxis);
+function heat(cases, rowAxes, columnAxis, cell, columns = valuesOf(cases, columnAxis)) {
   const head = el("tr", {}, el("th", { scope: "row" }, columnAxis, " →"), columns.map((value) => el("th", { scope: "col" }, value)));
   const rows = groups(cases, (item) => label(item, rowAxes)).map(([name, own]) =>
     el("tr", {}, el("th", { scope: "row" }, name), columns.map((value) => {
@@ -62,11 +61,12 @@ function ratios(cases, benchmark) {
   }).filter((rivals) => rivals.length);
   const all = sets.flat();
   if (!all.length) return [];
+  const compared = all.flatMap((item) => [item.base, item]);
   const marked = (item) => highlight && item.ratio > highlight;
   const subject = `time of ${valuesOf(all, axis).join(", ")} ÷ ${baseline}`;
   const free = varying(all, others);
   if (sets.length <= MOST_RACES) {
-    return [panel(cases, subject, sets.map((rivals) => race(
+    return [panel(compared, subject, sets.map((rivals) => race(
       el("span", {}, label(rivals[0], free)),
       el(`strong${rivals.some(marked) ? ".bad" : ""}`, {}, rivals.map((item) => `${item.parameters[axis]} ${times(item.ratio)}`).join(" · ")),
       [rivals[0].base, ...rivals].map((item) => [item.parameters[axis], item.value]), benchmark.unit)))];
@@ -78,7 +78,7 @@ function ratios(cases, benchmark) {
     el(`td${marked(item) ? ".marked" : ""}`, { style: shade(item.ratio > 1 ? "bad" : "good", Math.abs(Math.log(item.ratio)) / widest) },
       times(item.ratio), [item.base, item].map(({ value }) => el("small", {}, figure(value, benchmark.unit)))));
   const key = `Under each ratio: ${baseline}, then the other.${highlight ? ` Framed: above ${highlight}×.` : ""}`;
-  const wide = panel(cases, subject, table, el("small", {}, key));
+  const wide = panel(compared, subject, table, el("small", {}, key));
   if (valuesOf(all, column).length > 5) wide.style.gridColumn = "1 / -1";
   return [wide];
 }
@@ -90,9 +90,11 @@ function matrix(cases, benchmark) {
   const [least, most] = [Math.min(...logs), Math.max(...logs)];
   const cell = (item) => el("td", { style: shade("accent", (Math.log(item.value) - least) / (most - least || 1)) }, figure(item.value, benchmark.unit));
   const free = varying(cases, without(benchmark.axes, rows, columns));
+  // Columns in the order of the rows, where both name the same things, so that there is a diagonal.
+  const order = unique([...valuesOf(cases, rows), ...valuesOf(cases, columns)]).filter((value) => valuesOf(cases, columns).includes(value));
   const tables = groups(cases, (item) => label(item, free))
     .filter(([, own]) => own.length > 1)
-    .map(([name, own]) => el("div.race", {}, el("div", {}, name), heat(own, [rows], columns, cell)));
+    .map(([name, own]) => el("div.race", {}, el("div", {}, name), heat(own, [rows], columns, cell, order)));
   if (!tables.length) return [];
   const rest = tables.splice(2);
   return [panel(cases, `${rows} by ${columns}`, tables, rest.length > 0 && el("details", {}, el("summary", {}, `${rest.length} more`), rest))];
