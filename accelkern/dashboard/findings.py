@@ -1,6 +1,7 @@
 """What changed in a history, whether it still stands, and what fails now."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
@@ -9,7 +10,16 @@ import numpy as np
 
 from .catalog import Case
 from .series import History, Pool, Track
-from .steps import Change, Figures, Ratios, find_changes, settle, steadied
+from .steps import (
+    PRIOR_FIGURE_NOISE,
+    Change,
+    Figures,
+    Ratios,
+    expected_noise,
+    find_changes,
+    settle,
+    steadied,
+)
 from .stored import ALL_FAILED, BASE, CONFIRMED, FLAG, HEAD, HIGH, LOW, TOO_NOISY, VALUE
 
 DEFAULT_THRESHOLD = 0.05  # asv's own
@@ -84,9 +94,13 @@ def find(history: History, rules: Rules) -> list[Finding]:
             for number, case in cases.items()
             if case.benchmark.declared("control")
         }
+        priors = [_priors(track, cases) for track in pool.tracks]
         for number, case in cases.items():
             name = f"{case.name}@{history.branch}"
-            figures = [times(track, number, case) for track in pool.tracks]
+            figures = [
+                times(track, number, case)._replace(prior=prior[number])
+                for track, prior in zip(pool.tracks, priors, strict=True)
+            ]
             is_control = case.benchmark.declared("control")
             if not is_control and (control := controls.get(case.parameters.get("backend"))):
                 figures = list(map(steadied, figures, control))
@@ -106,6 +120,22 @@ def find(history: History, rules: Rules) -> list[Finding]:
                     Finding(pool, track, number, case, change, state, *fate, note, *quoted)
                 )
     return findings
+
+
+def _priors(track: Track, cases: dict[int, Case]) -> dict[int, float]:
+    """The noise of cases with the same unit and back end, or a case's spread within its runs."""
+    alike = defaultdict(list)
+    for number, case in cases.items():
+        alike[case.benchmark.unit, case.parameters.get("backend")].append(number)
+    priors = {}
+    for numbers in alike.values():
+        shared = expected_noise([times(track, number, cases[number]) for number in numbers])
+        for number in numbers:
+            cells = track.figures.measured(number)[1]
+            cells = cells[(cells[:, LOW] > 0) & (cells[:, HIGH] > 0)]
+            spread = np.log(cells[:, HIGH] / cells[:, LOW]).mean() if len(cells) else 0
+            priors[number] = min(max(shared, float(spread)), PRIOR_FIGURE_NOISE)
+    return priors
 
 
 def _upgrades(track: Track, change: Change) -> str:

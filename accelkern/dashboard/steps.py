@@ -16,12 +16,13 @@ from scipy import ndimage, special
 FALSE_ALARM = 2e-4
 # A short history cannot tell its own noise, so it starts from these, worth two observations.
 PRIOR_FIGURE_NOISE, PRIOR_RATIO_NOISE, PRIOR_WEIGHT = 0.04, 0.005, 2
+LEAST_FIGURE_NOISE, FEWEST_ALIKE = 0.002, 8
 # Numbers of commits over which shifts of level and drifts are sought.
 SCALES = (3, 4, 6, 8, 10, 12, 16, 24, 32, 48, 64)
 # Standard errors by which ratios must agree with a shift that the figures have already shown.
 CORROBORATION = 2.5
-# The newest figure has no successor to bear it out; alone it counts from this size.
-LONE_STEP = float(np.log(1.5))
+# The sizes from which, on a noisy machine, the newest figure alone counts, and a brief level.
+LONE_STEP, BRIEF_STEP = float(np.log(1.5)), 0.15
 
 # A control that moves by this much has met a change of the machine, not its own noise.
 SWING = 0.2
@@ -43,6 +44,7 @@ class Change:
 class Figures(NamedTuple):
     positions: np.ndarray
     times: np.ndarray
+    prior: float = PRIOR_FIGURE_NOISE  # the noise to expect before looking at them
 
 
 class Ratios(NamedTuple):
@@ -72,7 +74,7 @@ def find_changes(ratios: Ratios, machines: list[Figures], threshold: float) -> l
     explained = list(changes)
     for figures in machines:
         rest = figures.times - level(explained, figures.positions)
-        for first, last, size in shifts(rest, threshold):
+        for first, last, size in shifts(rest, threshold, figures.prior):
             # A change's size differs a little between machines, and its place is uncertain.
             near = figures.positions[np.clip([first - 2, last + 2], 0, len(rest) - 1)]
             if any(
@@ -96,7 +98,9 @@ def steadied(figures: Figures, control: Figures) -> Figures:
     """
     if len(control.positions) < 2 or len(figures.positions) < 2:
         return figures
-    swing = np.interp(figures.positions, *control) - np.quantile(control.times, 0.2)
+    swing = np.interp(figures.positions, control.positions, control.times) - np.quantile(
+        control.times, 0.2
+    )
     swing[np.abs(swing) < SWING] = 0
     # A case in cache does not follow the machine's swings, and a step of its own is none of them.
     jumps = np.diff(swing)
@@ -112,7 +116,7 @@ def steadied(figures: Figures, control: Figures) -> Figures:
     path = [int(costs[1] < costs[0])]
     for parent in reversed(parents):
         path.append(parent[path[-1]])
-    return Figures(figures.positions, figures.times - swing * path[::-1])
+    return figures._replace(times=figures.times - swing * path[::-1])
 
 
 def _without_dips(times: np.ndarray) -> np.ndarray:
@@ -177,8 +181,16 @@ def _noise(values: np.ndarray, prior: float) -> float:
     return float(np.sqrt((PRIOR_WEIGHT * prior**2 + jumps @ jumps) / (PRIOR_WEIGHT + len(jumps))))
 
 
-def figure_noise(times: np.ndarray) -> float:
-    return _noise(times, PRIOR_FIGURE_NOISE)
+def figure_noise(times: np.ndarray, prior: float = PRIOR_FIGURE_NOISE) -> float:
+    return _noise(times, prior)
+
+
+def expected_noise(alike: list[Figures]) -> float:
+    """A prior for each of a machine's similar cases: a GPU is far steadier than a shared CPU."""
+    jumps = [np.median(np.abs(np.diff(each.times))) for each in alike if len(each.times) > 1]
+    if len(jumps) < FEWEST_ALIKE:
+        return PRIOR_FIGURE_NOISE
+    return float(np.clip(np.quantile(jumps, 0.8), LEAST_FIGURE_NOISE, PRIOR_FIGURE_NOISE))
 
 
 def ratio_noise(ratios: np.ndarray) -> float:
@@ -208,17 +220,18 @@ def drifts(ratios: np.ndarray, threshold: float) -> list[tuple[int, int]]:
         free[run[0] : run[1] + 1] = False
 
 
-def shifts(times: np.ndarray, threshold: float) -> list[tuple[int, int, float]]:
+def shifts(times: np.ndarray, threshold: float, prior: float) -> list[tuple[int, int, float]]:
     """Shifts of level: the last index at the old one, the first at the new one, and the size."""
     if len(times) < 2:
         return []
     times = _without_dips(times)
-    noise = figure_noise(times)
+    noise = figure_noise(times, prior)
     least = max(threshold, 2 * noise)
+    leeway = prior / PRIOR_FIGURE_NOISE  # the outliers of a steadier machine are smaller too
     smooth = ndimage.median_filter(times, 3, mode="mirror")
     if len(times) < 5:
         smooth = times.copy()
-    elif abs(times[-1] - np.median(times[-4:-1])) > max(LONE_STEP, 8 * noise):
+    elif abs(times[-1] - np.median(times[-4:-1])) > max(LONE_STEP * leeway, 8 * noise):
         smooth[-1] = times[-1]
     # The median of three hides single outliers, at the price of a noisier mean.
     edges = _split(smooth, 1.15 * critical(len(times)) * noise)
@@ -228,7 +241,7 @@ def shifts(times: np.ndarray, threshold: float) -> list[tuple[int, int, float]]:
         lengths = np.diff(edges)
         # A few disturbed runs in a row look like a level, so a brief one must stand out far.
         brief = np.minimum(lengths[:-1], lengths[1:]) <= BRIEF
-        strengths = sizes / np.where(brief, max(least, SWING * 0.75), least)
+        strengths = sizes / np.where(brief, max(least, BRIEF_STEP * leeway), least)
         if strengths.min() >= 1:
             break
         del edges[1 + strengths.argmin()]

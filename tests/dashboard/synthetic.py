@@ -74,12 +74,14 @@ class Project:
     def cases(self, entry):
         return [case_name(entry["name"], values) for values in product(*entry["params"])]
 
-    def measure(self, n, figure, machine="box", env="py3.11", versions=None, failed=None, at=None):
+    def measure(
+        self, n, figure, machine="box", env="py3.11", versions=None, failed=None, at=None, band=0.01
+    ):
         """Stores `figure(case name)` for every declared case at commit `n`."""
         rows = {}
         for entry in self.benchmarks:
             values = [figure(name) for name in self.cases(entry)]
-            low, high = ([v and round(v * k, 9) for v in values] for k in (0.99, 1.01))
+            low, high = ([v and round(v * k, 9) for v in values] for k in (1 - band, 1 + band))
             row = [values, entry["params"], entry["version"], 1000 * (at or START + 3600 * n), 1.0]
             broken = all(value is None for value in values)
             rows[entry["name"]] = [None, *row[1:]] if broken else [*row, low, high, low, high]

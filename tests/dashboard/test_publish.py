@@ -59,6 +59,17 @@ def test_an_entry_accepts_only_the_step_of_the_commit_that_adds_it(project):
     }
 
 
+@pytest.mark.parametrize("since", [5, 7])
+def test_a_short_history_of_a_steady_machine_shows_a_small_step(project, since):
+    project.declare(benchmark(RATE["name"], size=[str(size) for size in range(10)]))
+    for n in range(8):
+        project.measure(
+            n, lambda case, n=n: 3285 if case == ONE and n >= since else 3537 + n % 3, band=0.001
+        )
+    project.publish()
+    assert project.changes() == [(ONE, since - 1, since, "unconfirmed", "open")]
+
+
 def test_asvs_settings_dismiss_a_regression(project):
     halve_at(project, 10)
     project.conf.regressions_thresholds = {"a.Rate": 1.5}

@@ -6,12 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from accelkern.dashboard import steps as detect
 from accelkern.dashboard.steps import Change, Figures, Ratios, find_changes, settle, steadied
 
 NOISE = json.loads(Path(__file__).with_name("noise.json").read_text())
 CONTROL = "roofline.Copy.track_bandwidth('cpu')"
 THRESHOLD = np.log(1.05)
 TRIALS = 400
+PRIOR = detect.expected_noise(
+    [Figures(None, np.log(figures)) for figures in NOISE["figures"].values()]
+)
 NO_RATIOS = Ratios(np.empty(0, int), np.empty(0), *[np.empty(0, bool)] * 3)
 
 
@@ -28,7 +32,7 @@ def history(seed, commits, steps, paired, machines=1):
         own = positions[(positions % machines == machine) | ((positions + 1) % machines == machine)]
         runs = random.integers(len(NOISE["figures"][case]), size=len(own))
         noise, control = (-np.log(NOISE["figures"][name])[runs] for name in (case, CONTROL))
-        measured = Figures(own, truth.cumsum()[own] + noise + 0.3 * machine)
+        measured = Figures(own, truth.cumsum()[own] + noise + 0.3 * machine, PRIOR)
         figures.append(steadied(measured, Figures(own, control)))
     if not paired:
         return find_changes(NO_RATIOS, figures, THRESHOLD)
