@@ -159,3 +159,14 @@ class Call(Latency):
 
     def prepare(self, device: Device, kernel: str, dtype: str) -> Job:
         return stream_job(kernel, device, dtype, TINY)
+
+
+class ViewCall(Latency):
+    """Triad over a thousand elements that are not one run."""
+
+    version = 1
+    axes = {"view": ["every other", "padded rows", "transposed"]}
+    default = [{"view": "padded rows"}]
+
+    def prepare(self, device: Device, view: str) -> Job:
+        return Views().prepare(device, view, "float32", 32)

@@ -31,12 +31,19 @@ def _why_no_gpu():
 
 
 @pytest.fixture(scope="session")
-def cupy():
+def cupy(pytestconfig):
     if reason := _why_no_gpu():
         (pytest.fail if os.environ.get("ACCELKERN_REQUIRE_GPU") else pytest.skip)(reason)
     import cupy
 
+    if pytestconfig.getoption("exact_allocations"):
+        cupy.cuda.set_allocator(None)
     return cupy
+
+
+def pytest_addoption(parser):
+    purpose = "turn CuPy's memory pool off, so that compute-sanitizer sees where each array ends"
+    parser.addoption("--exact-allocations", action="store_true", help=purpose)
 
 
 @pytest.fixture(scope="session", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..runtime import arguments
 from ..runtime.arguments import Array
+from ..runtime.cuda import empty_like as cupy_empty_like
 from . import bus, cuda
 
 # By array type, once its back end is loaded. Each takes unchecked arguments, and declines with
@@ -70,7 +71,7 @@ def _empty_like(src: Array) -> Array:
     if type(src) is np.ndarray:
         return np.empty_like(src)
     arguments.check_array("src", src)
-    return cuda.empty_like(src) if arguments.is_cuda(src) else np.empty_like(src, subok=False)
+    return cupy_empty_like(src) if arguments.is_cuda(src) else np.empty_like(src, subok=False)
 
 
 def _backend(array: Array) -> ModuleType:

@@ -193,12 +193,3 @@ def copy_checked(src: Any, out: Any) -> None:
     with src.device:
         if not short_way()(src, out):
             raise AssertionError("the arguments were not checked")
-
-
-def empty_like(array: Any) -> Any:
-    import cupy
-
-    if array._c_contiguous and array.data.device_id == cupy.cuda.runtime.getDevice():
-        return cupy.ndarray(array.shape, array.dtype)
-    with array.device:
-        return cupy.empty_like(array)

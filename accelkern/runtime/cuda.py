@@ -54,6 +54,15 @@ def device_attribute(device: int, name: str) -> int:
     return cupy.cuda.Device(device).attributes[name]
 
 
+def empty_like(array: Any) -> Any:
+    import cupy
+
+    if array._c_contiguous and array.data.device_id == cupy.cuda.runtime.getDevice():
+        return cupy.ndarray(array.shape, array.dtype)
+    with array.device:
+        return cupy.empty_like(array)
+
+
 def struct(*words: int) -> Any:
     """A parameter that is a struct of int64. Keep it: RawKernel takes 3 µs to convert an array."""
     import cupy

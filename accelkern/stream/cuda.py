@@ -3,15 +3,14 @@
 import functools
 import itertools
 import math
-import operator
 import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime import cuda
-from ..runtime.layout import Layout
+from ..runtime import cuda, layout
+from ..runtime.layout import Shape, Strides
 from .engine import Loop
 
 _KERNELS = Path(__file__).with_name("kernels.cu")
@@ -81,7 +80,19 @@ def _kernel(loop: Loop, variant: Variant, adds_totals: bool = False) -> Any:
     return cuda.kernel(source(loop, variant, adds_totals))
 
 
+class _Launch(NamedTuple):
+    kernel: Any
+    block: tuple[int]
+    blocks: int
+    extent: tuple  # the kernel's last parameters
+    # For each input: its position, the distances from `out` between which their bytes may overlap,
+    # and whether it has out's strides. None if `out` overlaps itself.
+    hazards: list[tuple[int, int, int, bool]] | None
+
+
 class Compiled:
+    empty_like = staticmethod(cuda.empty_like)
+
     def __init__(self, loop: Loop, constants: tuple) -> None:
         import cupy
 
@@ -89,75 +100,79 @@ class Compiled:
         self._current_device = cupy.cuda.runtime.getDevice
         self._word = loop.dtype.itemsize
         self._is_bfloat16 = loop.dtype.name == "bfloat16"
-        self._contiguous = functools.cache(self._contiguous_launch)
+        self._launch_for = functools.lru_cache(maxsize=1024)(self._plan)
 
-    def empty_like(self, array: Any) -> Any:
-        if array._c_contiguous and array.data.device_id == self._current_device():
-            return self._cupy.ndarray(array.shape, array.dtype)
-        with array.device:
-            return self._cupy.empty_like(array)
-
-    def run_plain(self, arrays: tuple, scalars: tuple, out: Any) -> Any:
+    def run_plain(self, arrays: tuple, scalars: tuple, out: Any, is_checked: bool = False) -> Any:
         operands = arrays if out is None else (out, *arrays)
         first = arrays[0]
-        kind, shape, dtype, nbytes = type(first), first.shape, first.dtype, first.nbytes
-        device, start, differing_bits = self._current_device(), 0, 0
+        kind, shape, dtype, device = type(first), first.shape, first.dtype, self._current_device()
+        distances, differing_bits, is_contiguous = [], 0, True
+        start = operands[0].data.ptr if type(operands[0]) is kind else 0
         for array in operands:
             if type(array) is not kind or array.dtype != dtype or array.shape != shape:
                 return None
             memory = array.data
-            if not array._c_contiguous or memory.device_id != device:
+            if memory.device_id != device:
                 return None
-            address = memory.ptr
-            if not start:
-                start = address
-            elif address != start and -nbytes < address - start < nbytes and out is not None:
-                return None
-            differing_bits |= address ^ start
-        if nbytes == 0 or (start | differing_bits) % self._word:
+            distance = memory.ptr - start
+            distances.append(distance)
+            differing_bits |= distance % _WIDEST
+            if not array._c_contiguous:
+                is_contiguous = False
+        strides = None if is_contiguous else tuple([array.strides for array in operands])
+        launch = self._launch_for(shape, strides, differing_bits, start % self._word)
+        if launch is None:
             return None
+        kernel, block, blocks, extent, hazards = launch
         if self._is_bfloat16:
             scalars = tuple(map(cuda.by_value, scalars))
-        count = nbytes // self._word
-        kernel, block, per_block = self._contiguous(differing_bits % _WIDEST)
-        blocks = -(-count // per_block)
         if out is None:
-            return self._sum(kernel, block, blocks, (*arrays, *scalars, count))
-        kernel((blocks,), block, (*operands, *scalars, count))
+            return self._sum(kernel, block, blocks, arrays + scalars + extent)
+        if not is_checked:
+            if hazards is None:
+                return None
+            for position, nearest, farthest, is_alike in hazards:
+                distance = distances[position]
+                if nearest < distance < farthest and (distance or not is_alike):
+                    return None
+        kernel((blocks,), block, operands + scalars + extent)
         return out
 
     def run(self, arrays: tuple, scalars: tuple, out: Any) -> Any:
-        loop, first = self._loop, arrays[0]
-        count = first.size
-        with first.device:
-            if count == 0:
-                return self._cupy.zeros((), loop.dtype) if loop.sums else out
-            operands = arrays if loop.sums else (out, *arrays)
-            layout = loop.layout(operands)
-            table, dense, strides = _describe(layout, self._word)
-            addresses = [array.data.ptr for array in operands]
-            aligned = not any(value % self._word for value in (*addresses, *strides))
-            values = (*arrays, *map(cuda.by_value, scalars), count)
-            if dense and aligned:
-                differing_bits = functools.reduce(
-                    operator.or_, [a ^ addresses[0] for a in addresses]
-                )
-                kernel, block, per_block = self._contiguous(differing_bits % _WIDEST)
-            else:
-                variant = strided_variant(loop, len(layout.axes), count, aligned)
-                kernel, block = _kernel(loop, variant), (variant.block,)
-                per_block, values = variant.block * variant.unroll, (*values, table)
-            blocks = -(-count // per_block)
-            if loop.sums:
-                return self._sum(kernel, block, blocks, values)
-            kernel((blocks,), block, (out, *values))
-            return out
+        with arrays[0].device:
+            if arrays[0].size == 0:
+                return self._cupy.zeros((), self._loop.dtype) if out is None else out
+            return self.run_plain(arrays, scalars, out, is_checked=True)
 
-    def _contiguous_launch(self, differing_bits: int) -> tuple[Any, tuple[int], int]:
-        """The kernel, block and elements a block for addresses that differ in these bits."""
-        variant = contiguous_variant(self._loop, math.gcd(differing_bits, _WIDEST))
-        per_block = variant.block * variant.unroll * variant.vector_bytes // self._word
-        return _kernel(self._loop, variant), (variant.block,), per_block
+    def _plan(
+        self, shape: Shape, strides: tuple[Strides, ...] | None, differing_bits: int, phase: int
+    ) -> _Launch | None:
+        """`differing_bits` are the low ones of the distances from the first array to the others."""
+        loop, word, count = self._loop, self._word, math.prod(shape)
+        if count == 0:
+            return None
+        if strides is None:
+            shape, strides = (count,), ((word,),) * (loop.expression.arrays + (not loop.sums))
+        axes, offsets = layout.collapse(shape, strides, word)
+        steps = {stride for axis in axes for stride in axis.strides}
+        aligned = not any(value % word for value in (phase, differing_bits, *steps))
+        if aligned and len(axes) == 1 and steps == {word} and not any(offsets):
+            variant = contiguous_variant(loop, math.gcd(differing_bits, _WIDEST))
+            extent: tuple = (count,)
+        else:
+            variant = strided_variant(loop, len(axes), count, aligned)
+            table = itertools.chain(offsets, *((axis.extent, *axis.strides) for axis in axes))
+            extent = count, cuda.struct(*table)
+        blocks = -(-count * word // (variant.block * variant.unroll * variant.vector_bytes))
+
+        hazards = None
+        if not layout.overlaps_itself(shape, strides[0], word):
+            (low, high), *spans = (layout.span(shape, each, word) for each in strides)
+            hazards = [
+                (position, low - end, high - begin, strides[position] == strides[0])
+                for position, (begin, end) in enumerate(spans, 1)
+            ]
+        return _Launch(_kernel(loop, variant), (variant.block,), blocks, extent, hazards)
 
     def _sum(self, kernel: Any, block: tuple[int], blocks: int, values: tuple) -> Any:
         result = self._cupy.ndarray((), self._loop.dtype)
@@ -171,12 +186,3 @@ class Compiled:
         adding = contiguous_variant(self._loop)
         _kernel(self._loop, adding, True)((1,), (adding.block,), (result, totals, blocks))
         return result
-
-
-@functools.lru_cache(maxsize=1024)
-def _describe(layout: Layout, word: int) -> tuple[Any, bool, set[int]]:
-    """The kernel's Layout struct, whether the data is one dense run, and the distinct strides."""
-    words = [*layout.offsets, *itertools.chain(*((a.extent, *a.strides) for a in layout.axes))]
-    table = cuda.struct(*words)
-    strides = {stride for axis in layout.axes for stride in axis.strides}
-    return table, len(layout.axes) == 1 and strides == {word} and not any(layout.offsets), strides

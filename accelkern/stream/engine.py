@@ -2,14 +2,14 @@
 
 import importlib
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from itertools import repeat
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..copy import copy
-from ..runtime import arguments, layout
+from ..runtime import arguments
 from ..runtime.arguments import Array
 from .expression import Expression, trace
 
@@ -22,16 +22,12 @@ class Loop(NamedTuple):
     dtype: np.dtype
     sums: bool  # whether the expression's values are added up instead of stored
 
-    def layout(self, arrays: Sequence[Array]) -> layout.Layout:
-        strides = tuple(array.strides for array in arrays)
-        return layout.collapse(arrays[0].shape, strides, self.dtype.itemsize)
-
 
 class Kernel:
     """An expression, declared once for both back ends.
 
     A back end's kernel has two ways in. `run_plain` takes unchecked arguments, and declines with
-    None unless they are alike, contiguous and apart; that keeps small calls short. `run` takes
+    None unless they are plainly alike and apart; that keeps small calls short. `run` takes
     anything that has passed the checks.
     """
 
