@@ -71,6 +71,20 @@ def bench(
 
 
 @app.command()
+def init(
+    source: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Where CI gets accelkern, such as git+https://..."),
+    ] = None,
+) -> None:
+    """Set this git repository up for tracking: asv.conf.json, an example and workflows."""
+    with _command():
+        from .terminal.init import init
+
+        init(source)
+
+
+@app.command()
 def doctor(backend: BackendOption = None) -> None:
     """Show the back ends, versions, roofline and noise here, and how to mend each fault."""
     with _command(backend):

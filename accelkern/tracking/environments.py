@@ -33,10 +33,13 @@ def share_host_packages(env: Any) -> None:
     (_site_packages(env) / "accelkern-host.pth").write_text("\n".join(folders) + "\n", "utf-8")
 
 
+def packaged(name: str, in_checkout: str) -> Path:
+    """A wheel holds these folders inside the package; an editable install has them next door."""
+    return _PACKAGE / name if (_PACKAGE / name).exists() else _PACKAGE.with_name(in_checkout)
+
+
 def packaged_suite() -> Path:
-    """A wheel holds it inside the package; an editable install has it next door."""
-    inside = _PACKAGE / "benchmarks"
-    return inside if inside.exists() else _PACKAGE.with_name("benchmarks")
+    return packaged("benchmarks", "benchmarks")
 
 
 def add_harness(env: Any, suite: Path, folder: Path) -> None:
