@@ -96,7 +96,9 @@ def test_a_planted_slowdown_is_caught_and_shown(foreign, library, request):
     foreign.run("accelkern", "history", "HEAD^!")
     foreign.asv("publish")
     page = (foreign.folder / ".asv/html/index.html").read_text("utf-8")
-    assert "1 open regression" in page and "Double four times over" in page and "mine.Double" in page
+    assert (
+        "1 open regression" in page and "Double four times over" in page and "mine.Double" in page
+    )
 
 
 def test_the_workflows_are_valid_and_nothing_is_overwritten(foreign):
