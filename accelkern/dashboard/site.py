@@ -36,6 +36,8 @@ PAGES = {
     "compare.html": "Compare",
     "data.html": "Data",
 }
+# Files that tell this dashboard, and stock asv's site, from a larger site that only contains one.
+SITES = (("asv/asv.js", "site.css", "data/changes.json"), ("asv.js", "asv_ui.js"))
 
 
 class Stray(NamedTuple):
@@ -84,6 +86,8 @@ def publish(conf: Config, range_spec: str | list[str] | None = None, pull: bool 
         _write_branches(conf.project, store, branches, strays, links, site)
         project = {"project": conf.project, "project_url": conf.project_url}
         write_explorer(project, links, branches, site / "asv")
+        if (target / "CNAME").is_file():  # the custom domain of GitHub Pages
+            shutil.copyfile(target / "CNAME", site / "CNAME")
         if target.exists():
             target.rename(Path(scratch, "old"))
         site.rename(target)
@@ -92,7 +96,8 @@ def publish(conf: Config, range_spec: str | list[str] | None = None, pull: bool 
 
 def _require_replaceable(target: Path, results: Path) -> None:
     """The folder is replaced as a whole, so it must hold an earlier site or nothing."""
-    is_site = any((target / name).exists() for name in ("asv/asv.js", "asv.js"))
+    is_site = any(all((target / name).exists() for name in site) for site in SITES)
+    is_site &= not (target / ".git").exists()
     occupied = target.exists() and (not target.is_dir() or any(target.iterdir()))
     if results.resolve().is_relative_to(target) or (occupied and not is_site):
         raise UserError(

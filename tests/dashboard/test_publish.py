@@ -238,3 +238,23 @@ def test_refusals_leave_everything_as_it_was(project):
 def test_commit_links_follow_from_a_github_origin(project, origin):
     git(project.folder, "remote", "add", "origin", origin)
     assert Links.of(Git(project.folder), "#").prefix == "https://github.com/o/r/commit/"
+
+
+def test_a_larger_site_or_a_clone_is_not_replaced(project):
+    halve_at(project, 10)
+    (project.html / "asv").mkdir(parents=True)
+    (project.html / "asv/asv.js").touch()
+    (project.html / "manual.html").touch()
+    with pytest.raises(UserError, match="other things"):
+        project.publish()
+    assert (project.html / "manual.html").exists()
+
+    project.html = project.folder / "pages"
+    project.conf.html_dir = str(project.html)
+    project.publish()
+    (project.html / "CNAME").write_text("speed.example.invalid")
+    project.publish()
+    assert (project.html / "CNAME").read_text() == "speed.example.invalid"
+    git(project.html, "init")
+    with pytest.raises(UserError, match="other things"):
+        project.publish()
