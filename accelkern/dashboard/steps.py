@@ -307,6 +307,6 @@ def settle(changes: list[Change], threshold: float) -> list[tuple[float, Change 
             paid = min(gain, remaining[loss])
             remaining[loss] -= paid
             gain -= paid
-            if remaining[loss] < min(threshold, changes[loss].size / 2):
+            if remaining[loss] <= min(threshold, changes[loss].size / 2):
                 ended[unpaid.pop()] = change
     return list(zip(remaining, ended, strict=True))

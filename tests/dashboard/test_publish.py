@@ -258,3 +258,11 @@ def test_a_larger_site_or_a_clone_is_not_replaced(project):
     git(project.html, "init")
     with pytest.raises(UserError, match="other things"):
         project.publish()
+
+
+def test_a_threshold_of_zero_lets_a_larger_gain_end_a_loss(project):
+    for n in range(20):
+        project.measure(n, lambda case, n=n: 100 if n < 7 else 50 if n < 14 else 200)
+    project.conf.regressions_thresholds = {".*": 0}
+    project.publish()
+    assert project.changes()[0] == (ONE, 6, 7, "unconfirmed", "recovered")
