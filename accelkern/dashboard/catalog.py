@@ -1,6 +1,6 @@
 """Which series a stored figure belongs to, through renames, new axes and new versions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -14,7 +14,11 @@ from .stored import Grid, Meta, Row, Run
 class Benchmark:
     name: str
     description: dict[str, Any]  # as in benchmarks.json
-    retired: bool = False
+    current: set[tuple[str, ...]] = field(default_factory=set)  # the cases that it still has
+
+    @property
+    def retired(self) -> bool:
+        return not self.current
 
     @property
     def family(self) -> str:
@@ -46,6 +50,10 @@ class Case(NamedTuple):
         return case_name(self.benchmark.name, self.values)
 
     @property
+    def retired(self) -> bool:
+        return self.values not in self.benchmark.current
+
+    @property
     def parameters(self) -> dict[str, str]:
         return dict(zip(self.benchmark.axes, map(unquoted, self.values), strict=True))
 
@@ -74,7 +82,7 @@ class Catalog:
             if (former := benchmark.declared("formerly"))
         }
         for benchmark in list(self.benchmarks.values()):
-            self._number(benchmark.name, benchmark.description["params"], benchmark, {})
+            self._keep(self._number(benchmark.name, benchmark.description["params"], benchmark, {}))
         # Newest first: an heir continues the last version of its former self, and no earlier one.
         for run in reversed(runs):
             for row in run.rows:
@@ -84,6 +92,10 @@ class Catalog:
                         self._homes[key] = self._home(row, run.meta)
                     numbers = self._number(row.name, row.grid, *self._homes[key])
                     self._grids[row.name, row.version, row.grid] = numbers
+                    # The list may be lost, or come from an old checkout; that must hide nothing.
+                    is_unlisted = not described and self._homes[key][0].name == row.name
+                    if is_unlisted or run.commit == runs[-1].commit:
+                        self._keep(numbers)
 
     def number(self, benchmark: Benchmark, values: tuple[str, ...]) -> int:
         return self._numbers[Case(benchmark, values)]
@@ -91,6 +103,11 @@ class Catalog:
     def numbers(self, row: Row) -> np.ndarray:
         """The case of each of the row's cells."""
         return self._grids[row.name, row.version, row.grid][row.indices]
+
+    def _keep(self, numbers: np.ndarray) -> None:
+        for number in numbers:
+            benchmark, values = self.cases[number]
+            benchmark.current.add(values)
 
     def _home(self, row: Row, meta: Meta) -> tuple[Benchmark, dict[str, str]]:
         """The benchmark that continues a row, and the values of the axes that it has gained."""
@@ -108,6 +125,7 @@ class Catalog:
             **{key: like[key] for key in ("higher_is_better",) if key in like},
             "param_names": like.get("param_names", []),
             **meta.benchmarks.get(row.name, {}),
+            "params": row.grid,
         }
         if len(description["param_names"]) != len(row.grid):
             description["param_names"] = [f"param{n + 1}" for n in range(len(row.grid))]
@@ -116,7 +134,7 @@ class Catalog:
             name = f"{row.name}@{(row.version or 'old')[:8]}"
         while name in self.benchmarks:
             name += "'"
-        self.benchmarks[name] = Benchmark(name, description, retired=True)
+        self.benchmarks[name] = Benchmark(name, {**description, "name": name})
         return self.benchmarks[name], {}
 
     def _number(

@@ -192,7 +192,7 @@ def _write_feed(path: Path, project: str, branches: dict[History, list[Finding]]
     history, findings = next(iter(branches.items()))
     entries = []
     for finding in findings:
-        if finding.state == "open" and not finding.case.benchmark.retired:
+        if finding.state == "open" and not finding.case.retired:
             commit, case = history.commits[finding.change.end], finding.case
             title = (
                 f"{amount(finding.change.size, case.benchmark.unit)} at {commit.short}: {case.name}"

@@ -89,7 +89,7 @@ def export(history: History, findings: list[Finding], links: Links, folder: Path
             }
             if source.track:
                 series = _figures(history, source.track, number)
-                if series["value"][-1] is not None and not case.benchmark.retired:
+                if series["value"][-1] is not None and not case.retired:
                     latest.append({**entry, "value": series["value"][-1]})
             else:
                 series = _chained(source.pool, number, own)

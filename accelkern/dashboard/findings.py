@@ -198,7 +198,7 @@ def failures(history: History) -> list[Failure]:
             flags = cells[:, FLAG]
             # A broken build also marks the cases that only the full grid runs.
             mended = flags[-1] == ALL_FAILED and last_run[case.benchmark] > position
-            if flags[-1] and not mended and not case.benchmark.retired:
+            if flags[-1] and not mended and not case.retired:
                 since = positions[np.flatnonzero(flags == 0).max(initial=-1) + 1]
                 message = track.runs[position].meta.failed.get(case.name, "")
                 found.append(Failure(track, case, int(since), message))

@@ -77,7 +77,7 @@ class Status(NamedTuple):
 class Overview:
     def __init__(self, history: History, findings: list[Finding]) -> None:
         self.history = history
-        current = [finding for finding in findings if not finding.case.benchmark.retired]
+        current = [finding for finding in findings if not finding.case.retired]
         standing = [finding for finding in current if finding.state == "open"]
         self.regressions = self._groups(f for f in standing if f.change.evidence != "drift")
         self.drifts = self._groups(f for f in standing if f.change.evidence == "drift")
@@ -180,7 +180,7 @@ def rooflines(history: History, track: Track) -> list[Roofline]:
     current = []
     for number in track.cases:
         case, cells = history.catalog.cases[number], track.figures.series(number)[1]
-        if not case.benchmark.retired and not cells[-1, FLAG]:
+        if not case.retired and not cells[-1, FLAG]:
             current.append((case, float(cells[-1, VALUE])))
     found = []
     for control, limit in current:

@@ -266,3 +266,24 @@ def test_a_threshold_of_zero_lets_a_larger_gain_end_a_loss(project):
     project.conf.regressions_thresholds = {".*": 0}
     project.publish()
     assert project.changes()[0] == (ONE, 6, 7, "unconfirmed", "recovered")
+
+
+@pytest.mark.parametrize("listed", [None, benchmark("old.time_it"), {**RATE, "version": "0"}])
+def test_a_damaged_or_stale_list_of_benchmarks_hides_no_regression(project, listed):
+    halve_at(project, 10)
+    if listed:
+        project.declare(listed)
+    else:
+        (project.results / "benchmarks.json").write_text("{")
+    assert "1 unconfirmed regression" in project.publish()
+
+
+def test_a_case_that_left_the_grid_neither_fails_nor_regresses_for_ever(project):
+    project.declare(benchmark(RATE["name"], size=["1", "2", "3"]))
+    for n in range(19):
+        project.measure(n, lambda case, n=n: 100 if n < 10 else {ONE: 50, TWO: None}.get(case, 100))
+    assert "1 failing case" in project.publish()
+    project.declare(benchmark(RATE["name"], size=["3"]))
+    project.measure(19, lambda case: 100)
+    assert "No open regressions" in project.publish()
+    assert series(project)[ONE]["value"][-1] == 50
