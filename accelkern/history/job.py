@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -91,7 +92,8 @@ class Job:
             self._run("accelkern", "bench", "--peers", "--json", str(report))
             if not report.exists():
                 raise UserError("The full grid is stored, but the peers could not be measured.")
-            self._store(commit, PEERS, {**json.loads(report.read_bytes()), "commit": commit})
+            measured = json.loads(report.read_bytes())
+            self._store(commit, PEERS, {**measured, "commit": commit, "time": time.time()})
         self.sync()
         return 0
 

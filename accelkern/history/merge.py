@@ -5,7 +5,7 @@ from itertools import product
 from pathlib import PurePath
 from typing import Any
 
-from ..dashboard.stored import META
+from ..dashboard.stored import META, PAIR, PEERS
 
 # Columns of a result that hold one entry for each case.
 _PER_CASE = ("result", "samples")
@@ -14,11 +14,12 @@ Row = dict[str, Any]
 
 
 def merged(path: PurePath, ours: bytes, theirs: bytes) -> bytes:
-    """Of a file that describes a single run or machine, the version on the branch stands."""
-    if path.name == "machine.json" or path.suffix not in (".json", META):
+    """Of a file that describes a machine, the version on the branch stands."""
+    merges = {".json": _result, META: _meta, PAIR: _pair, PEERS: _peers}
+    if path.name == "machine.json" or path.suffix not in merges:
         return theirs
     local, shared = json.loads(ours), json.loads(theirs)
-    document = _meta(local, shared) if path.suffix == META else _result(local, shared)
+    document = merges[path.suffix](local, shared)
     # The same content in other bytes would be pushed back and forth for ever.
     is_news = json.dumps(document, sort_keys=True) != json.dumps(shared, sort_keys=True)
     return json.dumps(document).encode() if is_news else theirs
@@ -27,6 +28,19 @@ def merged(path: PurePath, ours: bytes, theirs: bytes) -> bytes:
 def _meta(ours: Any, theirs: Any) -> Any:
     parts = {key: {**ours.get(key, {}), **v} for key, v in theirs.items() if isinstance(v, dict)}
     return {**theirs, **parts}
+
+
+def _pair(ours: Any, theirs: Any) -> Any:
+    return {**theirs, "ratios": {**ours["ratios"], **_meta(ours["ratios"], theirs["ratios"])}}
+
+
+def _peers(ours: Any, theirs: Any) -> Any:
+    older, newer = sorted([ours, theirs], key=lambda run: run.get("time", 0))
+    cases = {case["name"]: case for case in newer["cases"]}
+    for case in older["cases"]:
+        if case.get("value") and not cases.get(case["name"], {}).get("value"):
+            cases[case["name"]] = case
+    return {**newer, "cases": list(cases.values())}
 
 
 def _result(ours: Any, theirs: Any) -> Any:

@@ -117,3 +117,21 @@ def test_a_missing_or_refusing_remote_is_an_error_and_nothing_is_lost(clones, re
     with pytest.raises(UserError, match="git push failed"):
         run(one)
     assert contents(one) == before
+
+
+def test_ratios_and_peers_written_on_both_sides_are_all_kept(clones):
+    one, two = clones
+    one.pair(1, lambda case: 1.5 if case.endswith("(1)") else math.nan)
+    two.pair(1, lambda case: 2 if case.endswith("(2)") else math.nan)
+    for clone, time, values in (one, 1, {"a": 1, "b": 2}), (two, 2, {"b": 3, "c": 4, "a": None}):
+        cases = [{"name": name, "value": value} for name, value in values.items()]
+        peers = {"format": 1, "commit": clone.hashes[1], "time": time, "cases": cases}
+        clone.path("box", "tip.peers").write_text(json.dumps(peers))
+    for clone in one, two, one:
+        run(clone)
+    assert contents(one) == contents(two) and not any(run(clone).sent for clone in clones)
+    (pair,) = one.results.glob("box/*.pair")
+    ratios = json.loads(pair.read_text())["ratios"]["py3.11"]
+    assert {name[-2]: entry[1] for name, entry in ratios.items()} == {"1": 1.5, "2": 2}
+    cases = json.loads((one.results / "box/tip.peers").read_text())["cases"]
+    assert {case["name"]: case["value"] for case in cases} == {"a": 1, "b": 3, "c": 4}
