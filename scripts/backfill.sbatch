@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Backfills a range as a Slurm job array. From the repository's root, with accelkern on PATH:
 #
-#     sbatch --array=0-7 scripts/backfill.sbatch v1.0..main
+#     sbatch --array=0-7 scripts/backfill.sbatch "v1.0..$(git rev-parse main)"
 #
 # Each task works in a clone of its own and pushes to the results branch of this repository, so the
 # nodes need no network. Afterwards, `accelkern sync --remote .` collects the results.

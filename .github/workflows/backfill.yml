@@ -23,9 +23,9 @@ jobs:
     permissions:
       contents: write # for the results branch
     steps:
+      # With no `ref`, main is where it was at the start, so late shards divide the same range.
       - uses: actions/checkout@v5
         with:
-          ref: main
           fetch-depth: 0
           persist-credentials: true
       - uses: ./.github/actions/setup
