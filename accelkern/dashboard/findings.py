@@ -198,11 +198,17 @@ def failures(history: History) -> list[Failure]:
             flags = cells[:, FLAG]
             # A broken build also marks the cases that only the full grid runs.
             mended = flags[-1] == ALL_FAILED and last_run[case.benchmark] > position
-            if flags[-1] and not mended and not case.retired:
+            if flags[-1] and not (mended or case.retired or _skipped_after(pool, case, position)):
                 since = positions[np.flatnonzero(flags == 0).max(initial=-1) + 1]
                 message = track.runs[position].meta.failed.get(case.name, "")
                 found.append(Failure(track, case, int(since), message))
     return found
+
+
+def _skipped_after(pool: Pool, case: Case, position: int) -> bool:
+    name = case.name
+    later = (run for track in pool.tracks for at, run in track.runs.items() if at > position)
+    return any(name in run.meta.skipped for run in later)
 
 
 def _position(item: tuple[int, tuple[int, Track]]) -> int:

@@ -47,6 +47,7 @@ class Meta(NamedTuple):
     versions: dict[str, str]
     benchmarks: dict[str, dict[str, Any]]
     failed: dict[str, str]
+    skipped: frozenset[str] = frozenset()
 
 
 class Run(NamedTuple):
@@ -208,7 +209,8 @@ def _require_format(data: Any) -> None:
 def parse_meta(data: Any, path: Path) -> Meta:
     _require_format(data)
     benchmarks = {name: dict(entry) for name, entry in data["benchmarks"].items()}
-    return Meta(_texts(data["versions"]), benchmarks, _texts(data["failed"]))
+    skipped = frozenset(data["skipped"])
+    return Meta(_texts(data["versions"]), benchmarks, _texts(data["failed"]), skipped)
 
 
 def pair_document(verdict: dict[str, Any]) -> dict[str, Any]:

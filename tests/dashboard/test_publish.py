@@ -287,3 +287,11 @@ def test_a_case_that_left_the_grid_neither_fails_nor_regresses_for_ever(project)
     project.measure(19, lambda case: 100)
     assert "No open regressions" in project.publish()
     assert series(project)[ONE]["value"][-1] == 50
+
+
+def test_a_case_that_is_now_skipped_no_longer_fails(project):
+    project.measure(17, lambda case: None if case == ONE else 100)
+    path = project.measure(18, lambda case: math.nan if case == ONE else 100).with_suffix(".meta")
+    assert "1 failing case" in project.publish()
+    path.write_text(json.dumps({**json.loads(path.read_text()), "skipped": {ONE: "too large"}}))
+    assert "No open regressions" in project.publish()
