@@ -8,6 +8,7 @@ import shutil
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from html import escape
 from importlib.resources import files
 from itertools import pairwise, product
 from pathlib import Path
@@ -129,7 +130,8 @@ def write_explorer(
         "graph_param_list": params,
         "benchmarks": described,
         "machines": {entry["machine"]: {"machine": entry["machine"]} for entry in params},
-        "tags": {tag: revision for revision, commit in commits.items() for tag in commit.tags},
+        # asv's graphs take a tag for HTML.
+        "tags": {escape(tag): at for at, commit in commits.items() for tag in commit.tags},
         "pages": PAGES,
     }
     write_json(folder / "index.json", index)

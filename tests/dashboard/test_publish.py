@@ -210,8 +210,10 @@ def test_the_csv_holds_the_figures_and_no_formula(project):
 
 def test_asvs_explorer_gets_the_series_and_the_direction(project):
     halve_at(project, 10)
+    git(project.folder, "tag", "<b>1")
     project.publish()
     explorer = project.html / "asv"
+    assert json.loads((explorer / "index.json").read_text())["tags"] == {"&lt;b&gt;1": 19}
     (entry,) = json.loads((explorer / "regressions.json").read_text())["regressions"]
     assert entry[0] == ONE and entry[6] == [[None, 10, 100, 50]]
     assert json.loads((explorer / entry[1]).read_text())[10] == [10, [50, 100]]
