@@ -10,7 +10,7 @@ import numpy as np
 from ..runtime import arguments
 from ..runtime.arguments import Array
 from ..runtime.cuda import empty_like as cupy_empty_like
-from . import bus, cuda
+from . import bus, cuda, records
 
 # By array type, once its back end is loaded. Each takes unchecked arguments, and declines with
 # False unless they are plainly alike and apart; that keeps small calls short.
@@ -40,7 +40,8 @@ def copy2d(src: Array, out: Array) -> Array:
     else:
         _check(src, out)
         if src.nbytes:
-            bus.transfer(src, out)
+            for pair in records.parts(src, out):
+                bus.transfer(*pair)
     return out
 
 
@@ -54,7 +55,8 @@ def _copy_within(src: Array, out: Array) -> None:
         src = copy(src)
     elif arguments.may_overlap(src, out):  # the very same elements
         return
-    backend.copy_checked(src, out)
+    for pair in records.parts(src, out):
+        backend.copy_checked(*pair)
     _short_ways[type(src)] = backend.short_way()
 
 

@@ -74,4 +74,4 @@ def _are_alike(src: int, out: int, ndarray: int) -> bool:
     alike = rank == out_rank and dtype == out_dtype and flags & cpython.WRITEABLE != 0
     for axis in range(rank):
         alike = alike and extents[axis] == out_extents[axis]
-    return alike and not cpython.holds_references(dtype)
+    return alike and not (cpython.holds_references(dtype) or cpython.is_void(dtype))

@@ -161,7 +161,7 @@ def short_way() -> Callable[[Any, Any], bool]:
         if type(out) is not array_type:
             return False
         shape, dtype, source, target = src.shape, src.dtype, src.data, out.data
-        if out.shape != shape or out.dtype != dtype or dtype.hasobject:
+        if out.shape != shape or out.dtype != dtype or dtype.hasobject or dtype.names is not None:
             return False
         if not source.device_id == target.device_id == current_device():
             return False

@@ -18,6 +18,7 @@ from .intrinsics import WORD, Definition, call, pointer
 HEADER = object.__basicsize__
 
 C_CONTIGUOUS, F_CONTIGUOUS, WRITEABLE = 0x1, 0x2, 0x400
+_VOID_NUMBER = np.dtype(np.void).num
 
 
 class _AnyObject(types.Opaque):
@@ -97,3 +98,9 @@ def itemsize(dtype: int) -> int:
 def holds_references(dtype: int) -> bool:
     """`dtype.hasobject`, which is the lowest of its flags."""
     return pointer(dtype + HEADER, np.int64)[2] & 1 != 0
+
+
+@jit.helper
+def is_void(dtype: int) -> bool:
+    """Whether `dtype.num` is that of raw bytes, which structured dtypes share."""
+    return pointer(dtype + HEADER, np.int32)[3] == _VOID_NUMBER

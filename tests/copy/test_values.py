@@ -151,6 +151,21 @@ def test_any_numpy_dtype(dtype):
     assert not any(out[:, -3:].tobytes())
 
 
+ENDS = np.dtype("i4,i2,u1,f8")[["f0", "f2", "f3"]]
+
+
+@pytest.mark.parametrize("dtype", [ENDS, [("a", "u1"), ("b", ENDS, (2,))], "i2,f8,u1"])
+@pytest.mark.parametrize("shape", [(), (30, 20)])
+def test_bytes_between_fields_stay(buffers, dtype, shape):
+    check_copy(buffers, (9,), "uint8", (0, None), (0, None))  # opens the short way
+    check_copy(buffers, shape, np.dtype(dtype), (3, None), (8, None))
+
+
+@pytest.mark.parametrize("shift", [-6, 6])
+def test_overlapping_records_are_read_first(buffer, shift):
+    check_copy((buffer, buffer), (50,), ENDS, (100, None), (100 + shift, None))
+
+
 def test_the_highest_rank():
     src = np.arange(1 << 12).reshape((2,) * 12 + (1,) * 52).T
     assert np.array_equal(ak.copy2d(src, np.empty(src.shape, src.dtype)), src)
