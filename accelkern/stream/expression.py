@@ -1,7 +1,10 @@
 """Turns a Python function of arrays and scalars into steps that either back end can compile."""
 
 from collections.abc import Callable, Sequence
+from math import copysign
 from typing import Any, NamedTuple, NoReturn, TypeVar
+
+import numpy as np
 
 from ..runtime import arguments
 
@@ -67,10 +70,11 @@ class _Recording:
                 else type(thing).__name__
             )
             raise TypeError(f"the expression uses or returns {kind}: {_SUPPORTED}")
+        number: Any = thing[()] if isinstance(thing, np.ndarray) else thing  # an array can change
         for value, constant in self.constants:
-            if repr(constant) == repr(thing):  # which, unlike ==, tells 0.0 from -0.0
+            if _is_same(constant, number):
                 return value
-        self.constants.append((_Value(self), thing))
+        self.constants.append((_Value(self), number))
         return self.constants[-1][0]
 
     def step(self, operation: str, *inputs: object) -> "_Value":
@@ -78,6 +82,11 @@ class _Recording:
             raise ValueError(f"an expression has at most {MAX_STEPS} operations")
         self.steps.append((_Value(self), operation, [self.value_of(thing) for thing in inputs]))
         return self.steps[-1][0]
+
+
+def _is_same(a: Any, b: Any) -> bool:
+    """Unlike ==, it rounds neither to the other's type, and tells 0.0 from -0.0."""
+    return type(a) is type(b) and a == b and (a != 0 or copysign(1, a) == copysign(1, b))
 
 
 def _recorded(operation: str, reflected: bool = False) -> Callable[..., "_Value"]:

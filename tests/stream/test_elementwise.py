@@ -49,6 +49,19 @@ def test_a_constant_result_and_signed_zeros(xp):
     assert_same_bits(ak.elementwise(lambda x: x * 0.0 * -0.0)(xp.ones(3)), np.full(3, -0.0))
 
 
+def test_constants_that_print_alike_stay_apart(xp):
+    p, q = np.array(0.1234567891), np.array(0.1234567892)
+    assert ak.elementwise(lambda x: x * p - x * q)(xp.ones(1)).tolist() == [p - q]
+
+
+def test_constants_are_fixed_for_every_dtype(xp):
+    factor = np.array(2.0)
+    times = ak.elementwise(lambda x: x * factor)
+    times(xp.ones(1, "f8"))
+    factor[...] = 3
+    assert times(xp.ones(1, "f4")).tolist() == [2]
+
+
 @pytest.mark.parametrize(
     ("function", "message"),
     [
