@@ -95,12 +95,12 @@ def _checked_count(indices: Array, weights: Array, minlength: int) -> Array:
         arguments.check_same_shape(inputs)
     minlength = _length("minlength", minlength)
 
-    flat = [a.view(np.uint8) if a.dtype == bool else a for a in _flattened(list(inputs.values()))]
+    flat = [_as_numbers(array) for array in _flattened(list(inputs.values()))]
     weight_dtype = None if weights is None else flat[1].dtype
     kind = Kind(np.dtype(np.int64 if weights is None else np.float64), flat[0].dtype, weight_dtype)
     compiled = _compiled(arguments.is_cuda(indices), kind)
-    key = type(indices), indices.dtype, None if weights is None else weights.dtype
-    _known_counts[key] = compiled.count_plain
+    if all(array.dtype != bool for array in inputs.values()):
+        _known_counts[type(indices), indices.dtype, weight_dtype] = compiled.count_plain
     result = compiled.count(flat[0], None if weights is None else flat[1], minlength)
     if result is None:
         least, largest = _extremes(indices)
@@ -108,6 +108,14 @@ def _checked_count(indices: Array, weights: Array, minlength: int) -> Array:
             raise ValueError(f"indices holds {least}, but bincount takes no negative index")
         raise ValueError(f"indices holds {largest}, which is more bins than an array can have")
     return result
+
+
+def _as_numbers(array: Array) -> Array:
+    """Any byte but 0 is a True, and images often store 255."""
+    if array.dtype != bool:
+        return array
+    with _device_of(array):
+        return (array.view(np.uint8) != 0).view(np.uint8)
 
 
 def _length(name: str, value: Any) -> int:

@@ -46,6 +46,12 @@ def test_every_weight_type_is_summed_in_float64(xp, dtype):
     assert_counts_like_numpy(xp, draw_indices("zipf", 50, weights.size), weights)
 
 
+def test_any_byte_but_zero_is_true(xp):
+    mask = np.array([255, 0, 2, 1], "u1").view(bool)
+    assert_counts_like_numpy(xp, mask)
+    assert_counts_like_numpy(xp, np.array([0, 1, 1, 2], "i4"), mask)
+
+
 def test_subnormal_weights(xp):
     assert_counts_like_numpy(xp, np.array([1, 1], "i4"), np.full(2, 1e-40, "f4"))
 
