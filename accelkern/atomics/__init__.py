@@ -1,7 +1,5 @@
 """Probes of the hardware's atomics, each with a racy twin that shows what atomicity costs."""
 
-import numbers
-
 import numpy as np
 
 from ..runtime import arguments, probes
@@ -23,8 +21,7 @@ def probe(slots: Array, updates: int, operation: str, pattern: str, access: str)
     # The remainder is then a mask. A division would cost more than the plain update does.
     if slots.ndim != 1 or slots.size.bit_count() != 1:
         raise ValueError(f"slots has shape {slots.shape}, but must be 1-D and a power of two long")
-    if not isinstance(updates, numbers.Integral):
-        raise TypeError(f"updates must be an integer, not {type(updates).__name__}")
+    updates = arguments.integer("updates", updates)
     if not 0 <= updates < 2**62:
         raise ValueError(f"updates is {updates}, but must be from 0 to 2**62 - 1")
 
@@ -34,7 +31,7 @@ def probe(slots: Array, updates: int, operation: str, pattern: str, access: str)
     if arguments.is_cuda(slots):
         from . import cuda
 
-        return cuda.probe(variant, slots, int(updates))
+        return cuda.probe(variant, slots, updates)
     from . import cpu
 
-    return cpu.probe(variant, slots, int(updates))
+    return cpu.probe(variant, slots, updates)

@@ -11,7 +11,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from ..runtime import jit
-from ..runtime.intrinsics import WORD, Definition, call
+from ..runtime.intrinsics import WORD, Definition, call, emit_prefetch
 from ..runtime.vectors import VECTOR_BYTES, Vectors, steps
 from . import cpu_plan
 from .cpu_plan import EXTENT, OUT_STRIDE, SIDES, SRC_STRIDE, axis_of
@@ -200,21 +200,21 @@ class _Tile:
 
         def through_the_cache(out: Any, src: Any) -> None:
             for later in self._moved((out, src), self.inner, rows_ahead):
-                self._prefetch(later)
-                self._prefetch(builder.add(later, WORD(VECTOR_BYTES)))
+                emit_prefetch(builder, later)
+                emit_prefetch(builder, builder.add(later, WORD(VECTOR_BYTES)))
             self._both_ends(out, src, VECTOR_BYTES)
 
         def past_the_cache(out: Any, src: Any) -> None:
             later_out, later_src = self._moved((out, src), self.inner, rows_ahead)
             for end in later_out, builder.add(later_out, self.width):
                 with builder.if_then(self._is(self._past_line(end), "!=", 0)):
-                    self._prefetch(end)  # a line that is written in part must be read
+                    emit_prefetch(builder, end)  # a line that is written in part must be read
             # No line gets both kinds of store, which would make it travel twice.
             head = self._past_line(builder.neg(out))
             tail = builder.sub(self.width, self._past_line(builder.add(out, self.width)))
             self._part_of_line(out, src, WORD(0), head)
             with steps(builder, head, tail, VECTOR_BYTES) as at:
-                self._prefetch(builder.add(later_src, at))
+                emit_prefetch(builder, builder.add(later_src, at))
                 self._move(out, src, at, VECTOR_BYTES, bypass_cache=True)
             self._part_of_line(out, src, tail, builder.sub(self.width, tail))
 
@@ -226,19 +226,6 @@ class _Tile:
 
     def _past_line(self, address: Any) -> Any:
         return self.builder.and_(address, WORD(VECTOR_BYTES - 1))
-
-    def _prefetch(self, address: Any) -> None:
-        place = self.builder.inttoptr(address, ir.IntType(8).as_pointer())
-        to_read, into_all_caches, as_data = _I32(0), _I32(3), _I32(1)
-        call(
-            self.builder,
-            "llvm.prefetch.p0",
-            ir.VoidType(),
-            place,
-            to_read,
-            into_all_caches,
-            as_data,
-        )
 
     def _part_of_line(self, out: Any, src: Any, start: Any, count: Any) -> None:
         builder = self.builder

@@ -11,10 +11,9 @@ from typing import Any
 
 import numpy as np
 from numba import types
-from numba.extending import intrinsic
 
 from ..runtime import cpython, host, jit, pool, threads
-from ..runtime.intrinsics import WORD, Definition, address_of, call_task, pointer, stack_words
+from ..runtime.intrinsics import address_of, call_task, pointer, stack_room, stack_words
 from ..runtime.layout import Shape, Strides
 from ..runtime.vectors import VECTOR_BYTES
 from . import axes
@@ -34,6 +33,8 @@ _ROW_BYTES, _ROW_PITCH = GROUP_BYTES - BLOCK_BYTES, GROUP_BYTES + BLOCK_BYTES
 _TILE_BYTES = _TILE_ROWS * GROUP_BYTES
 # Tiles of fewer elements cost more to set up than to copy.
 _SMALL_TILE = 128
+# With room for the groups that reach over its ends.
+_tile_on_stack = stack_room(_TILE_ROWS * _ROW_PITCH + 2 * GROUP_BYTES)
 
 _GROUPS, _OUT, _SEED, _BLOCK, _SKIP, _OPTION = range(6)
 _POOL, _DENSE_TASK, _GROUPS_TASK, _ITEMSIZE, _CACHE_BYTES = range(5)
@@ -209,16 +210,3 @@ def _advance(plan: Any, coordinates: Any) -> int:
         coordinates[axis] = 0
         moved -= (extent - 1) * stride
     return moved
-
-
-@intrinsic
-def _tile_on_stack(typing: Any) -> Definition:
-    """The address of room for a tile and for the groups that reach over its ends."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        with builder.goto_entry_block():
-            room = builder.alloca(WORD, size=(_TILE_ROWS * _ROW_PITCH + 2 * GROUP_BYTES) // 8)
-        room.align = VECTOR_BYTES
-        return builder.ptrtoint(room, WORD)
-
-    return types.int64(), emit

@@ -50,6 +50,22 @@ def stack_words(typing: Any) -> Definition:
     return WORDS(), emit
 
 
+def stack_room(nbytes: int) -> Any:
+    """Makes a function like `stack_words` that gives the address of this many bytes, on a line."""
+
+    @intrinsic
+    def room(typing: Any) -> Definition:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            with builder.goto_entry_block():
+                words = builder.alloca(WORD, size=nbytes // 8)
+            words.align = 64
+            return builder.ptrtoint(words, WORD)
+
+        return types.int64(), emit
+
+    return room
+
+
 @intrinsic
 def atomic_load(typing: Any, words: Any, index: Any) -> Definition:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -98,6 +114,13 @@ def call_task(
         builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
 
     return types.void(types.int64, *jit.TASK.args), emit
+
+
+def emit_prefetch(builder: Any, address: Any) -> None:
+    """Ask for a cache line. Any address will do, mapped or not."""
+    line = builder.inttoptr(address, ir.IntType(8).as_pointer())
+    to_read, into_all_caches, as_data = map(ir.IntType(32), (0, 3, 1))
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), line, to_read, into_all_caches, as_data)
 
 
 def call(builder: Any, name: str, result: Any, *values: Any) -> Any:

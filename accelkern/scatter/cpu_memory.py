@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ..runtime.intrinsics import WORD, Definition, call
+from ..runtime.intrinsics import WORD, Definition, call, emit_prefetch, stack_room
 from ..runtime.vectors import Vectors
 
 # Updates that are staged at a time. Their bins and terms stay in L1 beside the totals.
@@ -16,27 +16,13 @@ BLOCK = 512
 LANES = 8
 _I32 = ir.IntType(32)
 
-
-@intrinsic
-def stack_block(typing: Any) -> Definition:
-    """The address of room for BLOCK 8-byte values, until the function returns."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        with builder.goto_entry_block():
-            room = builder.alloca(WORD, size=BLOCK)
-        room.align = 64
-        return builder.ptrtoint(room, WORD)
-
-    return types.int64(), emit
+stack_block = stack_room(8 * BLOCK)
 
 
 @intrinsic
 def prefetch(typing: Any, address: Any) -> Definition:
-    """Ask for a cache line. Any address will do, mapped or not."""
-
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        line = builder.inttoptr(values[0], ir.IntType(8).as_pointer())
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), line, _I32(0), _I32(3), _I32(1))
+        emit_prefetch(builder, values[0])
 
     return types.void(types.int64), emit
 
