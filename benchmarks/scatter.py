@@ -76,8 +76,10 @@ def _expect_sums(device: Device, got: Any, indices: Any, values: Any, start: int
     present = bins < sums.size
     expected[present] = device.read(sums, bins[present])
     found = device.read(got, bins).astype(np.float64)
-    # A float32 that takes millions of terms one by one drifts by a percent or two.
-    tolerance = {"float16": 2**-5, "float32": 2**-5, "float64": 2**-30}.get(got.dtype.name, 0)
+    # A float32 sum may lose 2^-24 of itself with each term, and terms are at least 2^-8. Taking
+    # millions of them one by one, it drifts by a percent or two.
+    drift = np.minimum(2**-20 + expected * 2**-16, 2**-5)
+    tolerance = {"float16": 2**-5, "float32": drift, "float64": 2**-30}.get(got.dtype.name, 0)
     expected += start
     if got.dtype == np.int32:
         expected = expected.astype(np.int64).astype(np.int32)
