@@ -7,10 +7,7 @@
 #include "../runtime/numbers.cuh"
 
 using T = DTYPE;
-
-template <int BYTES> struct Unsigned { using Type = uint32; };
-template <> struct Unsigned<8> { using Type = uint64; };
-using Bits = Unsigned<sizeof(T)>::Type;
+using Bits = Choose<sizeof(T) == 8, uint64, uint32>::Type;
 
 template <class To, class From> __device__ To bit_cast(From from) {
     To to;
