@@ -68,8 +68,3 @@ def struct(*words: int) -> Any:
     import cupy
 
     return cupy.cuda.function.CNumpyArray(np.array(words, np.int64).view(f"V{8 * len(words)}"))
-
-
-def by_value(scalar: np.generic) -> Any:
-    """A scalar as RawKernel takes it, which knows NumPy's own types only."""
-    return scalar if isinstance(scalar, np.number) else np.asarray(scalar).view(np.uint16)[()]

@@ -54,14 +54,19 @@ def source(loop: Loop, variant: Variant, adds_totals: bool = False) -> cuda.Sour
         return name
 
     operands = [f"x[{index}]" for index in range(len(arrays))]
-    result = loop.expression.evaluate(operands + [f"to_term({s})" for s in scalars], apply)
+    # A float scalar arrives as the double of the same value, which RawKernel passes 0.5 µs sooner.
+    passed, cast = ("T", "") if loop.dtype.kind in "iu" else ("float64", "from_float64<T>")
+    result = loop.expression.evaluate(operands + [f"{s}_term" for s in scalars], apply)
     kind = "totals" if adds_totals else f"strided{variant.rank}" if variant.rank else "contiguous"
     return cuda.source(
         _KERNELS,
         re.sub(r"\W", "", f"accelkern_{loop.name}_{loop.dtype}_{kind}", flags=re.ASCII),
         DTYPE=loop.dtype.name,
         INPUTS=len(arrays),
-        PARAMETERS=", ".join([f"const T* {x}" for x in arrays] + [f"T {s}" for s in scalars]),
+        PARAMETERS=", ".join(
+            [f"const T* {x}" for x in arrays] + [f"{passed} {s}" for s in scalars]
+        ),
+        SCALARS=" ".join(f"const Term {s}_term = to_term({cast}({s}));" for s in scalars),
         ARRAYS=", ".join(arrays),
         STATEMENTS=" ".join([*statements, f"return {result};"]),
         SUMS=int(loop.sums),
@@ -99,7 +104,7 @@ class Compiled:
         self._cupy, self._loop, self.constants = cupy, loop, constants
         self._current_device = cupy.cuda.runtime.getDevice
         self._word = loop.dtype.itemsize
-        self._is_bfloat16 = loop.dtype.name == "bfloat16"
+        self._is_float = loop.dtype.kind not in "iu"
         self._launch_for = functools.lru_cache(maxsize=1024)(self._plan)
 
     def run_plain(self, arrays: tuple, scalars: tuple, out: Any, is_checked: bool = False) -> Any:
@@ -124,8 +129,8 @@ class Compiled:
         if launch is None:
             return None
         kernel, block, blocks, extent, hazards = launch
-        if self._is_bfloat16:
-            scalars = tuple(map(cuda.by_value, scalars))
+        if scalars and self._is_float:
+            scalars = tuple(map(float, scalars))
         if out is None:
             return self._sum(kernel, block, blocks, arrays + scalars + extent)
         if not is_checked:

@@ -1,6 +1,7 @@
 // One expression over arrays, stored elementwise or summed. The host defines:
 //   DTYPE, INPUTS       the element type T, and how many input arrays there are
 //   PARAMETERS, ARRAYS  the arrays x0... and scalars s0... as parameters, and the arrays as a list
+//   SCALARS             code that converts the scalars to Terms
 //   STATEMENTS          code that returns the value for the elements x[0]...
 //   SUMS                whether the values are added up instead of stored
 //   BLOCK, UNROLL       threads in a block, and loads of each array that a thread keeps in flight
@@ -53,6 +54,7 @@ __device__ void run(const T* (&inputs)[INPUTS], T* out, int64 first, Evaluate ev
 
 extern "C" __global__ void __launch_bounds__(BLOCK) NAME(T* out, PARAMETERS, int64 count) {
     const T* inputs[] = {ARRAYS};
+    SCALARS
     const auto evaluate = [&](const Term* x) { STATEMENTS };
     Sink sink;
 
@@ -113,6 +115,7 @@ __device__ inline T load(const char* from) {
 extern "C" __global__ void __launch_bounds__(BLOCK)
 NAME(T* out, PARAMETERS, int64 count, const Layout layout) {
     const T* inputs[] = {ARRAYS};
+    SCALARS
     const auto evaluate = [&](const Term* x) { STATEMENTS };
     Sink sink;
 
