@@ -78,7 +78,7 @@ def _expect_sums(device: Device, got: Any, indices: Any, values: Any, start: int
     found = device.read(got, bins).astype(np.float64)
     # A float32 sum may lose 2^-24 of itself with each term, and terms are at least 2^-8. Taking
     # millions of them one by one, it drifts by a percent or two.
-    drift = np.minimum(2**-20 + expected * 2**-16, 2**-5)
+    drift: Any = np.minimum(2**-20 + expected * 2**-16, 2**-5)
     tolerance = {"float16": 2**-5, "float32": drift, "float64": 2**-30}.get(got.dtype.name, 0)
     expected += start
     if got.dtype == np.int32:
