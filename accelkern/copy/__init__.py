@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import arguments
+from ..runtime import arguments, host
 from ..runtime.arguments import Array
 from ..runtime.cuda import empty_like as cupy_empty_like
 from . import bus, cuda, records
@@ -71,9 +71,9 @@ def _check(src: Array, out: Array) -> None:
 
 def _empty_like(src: Array) -> Array:
     if type(src) is np.ndarray:
-        return np.empty_like(src)
+        return host.empty_like(src)
     arguments.check_array("src", src)
-    return cupy_empty_like(src) if arguments.is_cuda(src) else np.empty_like(src, subok=False)
+    return cupy_empty_like(src) if arguments.is_cuda(src) else host.empty_like(src)
 
 
 def _backend(array: Array) -> ModuleType:

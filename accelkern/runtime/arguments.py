@@ -126,6 +126,8 @@ def scalar(name: str, value: Any, dtype: np.dtype) -> np.generic:
     try:
         if dtype.kind not in "iu":
             return dtype.type(float(value))
+        if type(value) is int:
+            return dtype.type(value)
         if not float(value).is_integer():
             raise TypeError(f"{name} is {value}, but arrays of {dtype} need a whole number")
         return dtype.type(int(value))

@@ -102,36 +102,54 @@ def _size_if_alike(plan: Any, arrays: Any, count: int, writes: bool) -> tuple[in
 
 @jit.helper
 def _run_rows(plan: Any, arrays: Any, count: int, words: Any, options: int, sums: bool) -> bool:
-    """Run views of one or two axes, unless their bytes may overlap."""
+    """Run views row by row, unless their bytes may overlap."""
     _, rank, extents, _, _ = cpython.array_fields(arrays[0])
-    if rank > 2:
-        return False
     first, size = cpython.array_strides(arrays[0]), plan[ITEMSIZE]
-    along = 0 if abs(first[0]) < abs(first[rank - 1]) else rank - 1
-    across = rank - 1 - along
-    length, rows = extents[along], extents[across] if rank == 2 else 1
-    row_bytes = abs(first[along]) * (length - 1) + size
-    if not sums and (abs(first[along]) < size or (rows > 1 and abs(first[across]) < row_bytes)):
-        return False
+    along = -1
+    for axis in range(rank):
+        if extents[axis] > 1:
+            if not (sums or _steps_past_inner_axes(first, extents, rank, axis, size)):
+                return False
+            if along < 0 or abs(first[axis]) < abs(first[along]):
+                along = axis
 
     task, out_low, out_high = plan[TASK], 0, 0
     for position in range(count):
         strides = cpython.array_strides(arrays[position])
         words[options + 1 + position] = strides[along]
         task = task if strides[along] == size else plan[STRIDED_TASK]
-        reach, depth = strides[along] * (length - 1), strides[across] * (rows - 1)
-        low = words[position] + min(reach, 0) + min(depth, 0)
-        high = words[position] + max(reach, 0) + max(depth, 0) + size
+        low, high, is_out = words[position], words[position] + size, words[position] == words[0]
+        for axis in range(rank):
+            reach = strides[axis] * (extents[axis] - 1)
+            low, high = low + min(reach, 0), high + max(reach, 0)
+            is_out &= strides[axis] == first[axis]
         if position == 0:
             out_low, out_high = low, high
-        elif not sums and low < out_high and out_low < high:
-            same_steps = strides[along] == first[along] and strides[across] == first[across]
-            if words[position] != words[0] or not same_steps:
-                return False
+        elif not (sums or is_out) and low < out_high and out_low < high:
+            return False
     if task == 0:
         return False
-    for _ in range(rows):
-        call_task(task, words, 0, length, 0)
-        for position in range(count):
-            words[position] += cpython.array_strides(arrays[position])[across]
+
+    place = stack_words()
+    for axis in range(rank):
+        place[axis] = 0
+    step = 1
+    while step == 1:
+        call_task(task, words, 0, extents[along], 0)
+        step = 0
+        for axis in range(rank - 1, -1, -1):  # count on, like an odometer
+            if axis != along and step != 1:
+                step = 1 if place[axis] + 1 < extents[axis] else -place[axis]
+                place[axis] += step
+                for position in range(count):
+                    words[position] += step * cpython.array_strides(arrays[position])[axis]
     return True
+
+
+@jit.helper
+def _steps_past_inner_axes(strides: Any, extents: Any, rank: int, axis: int, size: int) -> bool:
+    covered = size
+    for other in range(rank):
+        if other != axis and abs(strides[other]) <= abs(strides[axis]):
+            covered += abs(strides[other]) * (extents[other] - 1)
+    return abs(strides[axis]) >= covered

@@ -4,6 +4,7 @@ A task's words are: the arrays' addresses (the output first, if there is one), t
 addresses, one word of options, and for strided rows the arrays' strides.
 """
 
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -22,16 +23,18 @@ _ACCUMULATORS = 4
 _TERMS = 32
 # Below this many vectors, aligning the output costs more than it saves.
 _WORTH_ALIGNING = 32
+# Short rows are mostly tail, which would otherwise go element by element.
+_TAIL_BYTES = 16
 
 
 @jit.task
-def row_task(loop: Loop, contiguous: bool) -> Callable:
+def row_task(loop: Loop, pace: tuple[int, ...] | None) -> Callable:
+    """`pace` has each array's stride in elements, 1 or 0; with None they are read at run time."""
+
     @intrinsic
     def row(typing: Any, words: Any, start: Any, stop: Any, chunk: Any) -> Definition:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            emitter = (_Summing if loop.sums else _Storing)(
-                context, builder, loop, values[0], contiguous
-            )
+            emitter = (_Summing if loop.sums else _Storing)(context, builder, loop, values[0], pace)
             emitter.emit(*values[1:])
 
         return types.void(WORDS, types.int64, types.int64, types.int64), emit
@@ -44,9 +47,9 @@ def row_task(loop: Loop, contiguous: bool) -> Callable:
 
 class _Row:
     def __init__(
-        self, context: Any, builder: Any, loop: Loop, words: Any, contiguous: bool
+        self, context: Any, builder: Any, loop: Loop, words: Any, pace: tuple[int, ...] | None
     ) -> None:
-        self.context, self.builder, self.loop, self.contiguous = context, builder, loop, contiguous
+        self.context, self.builder, self.loop, self.pace = context, builder, loop, pace
         self.one = Vectors(context, builder, loop.dtype, 1)
         count = loop.expression.arrays + (not loop.sums)
         options = count + loop.expression.scalars
@@ -58,13 +61,18 @@ class _Row:
         self.scalars = [word(index) for index in range(count, options)]
         self.options = word(options)
         self.strides = [
-            WORD(loop.dtype.itemsize) if contiguous else word(options + 1 + index)
+            WORD(pace[index] * loop.dtype.itemsize) if pace else word(options + 1 + index)
             for index in range(count)
         ]
 
     def at(self, index: Any) -> list[Any]:
         pairs = zip(self.addresses, self.strides, strict=True)
         return [self.builder.add(base, self.builder.mul(index, stride)) for base, stride in pairs]
+
+    def load_inputs(self, vectors: Vectors, index: Any) -> list[Any]:
+        places = list(zip(self.at(index), self.pace or itertools.repeat(1), strict=False))
+        inputs = places[-self.loop.expression.arrays :]
+        return [vectors.load(at) if moves else vectors.load_repeated(at) for at, moves in inputs]
 
     def whole_steps(self, start: Any, stop: Any, step: int) -> Any:
         """Where the last whole step ends; `step` is a power of two."""
@@ -81,7 +89,7 @@ class _Storing(_Row):
 
     def emit(self, start: Any, stop: Any, chunk: Any) -> None:
         builder, size = self.builder, self.loop.dtype.itemsize
-        if not self.contiguous:
+        if not self.pace:
             self._span(self.one, start, stop)
             return
         wide = Vectors(self.context, builder, self.loop.dtype, VECTOR_BYTES // size)
@@ -102,7 +110,10 @@ class _Storing(_Row):
                 builder.fence("seq_cst")
             with through_it:
                 self._span(wide, body, tail)
-        self._span(self.one, tail, stop)
+        narrow = Vectors(self.context, builder, self.loop.dtype, _TAIL_BYTES // size)
+        rest = self.whole_steps(tail, stop, narrow.lanes)
+        self._span(narrow, tail, rest)
+        self._span(self.one, rest, stop)
 
     def _span(self, vectors: Vectors, start: Any, stop: Any, bypass_cache: bool = False) -> None:
         scalars = [vectors.load_repeated(address) for address in self.scalars]
@@ -111,8 +122,7 @@ class _Storing(_Row):
             return vectors.round(vectors.apply(operation, *values))
 
         with steps(self.builder, start, stop, vectors.lanes) as index:
-            out, *inputs = self.at(index)
-            operands = [vectors.load(address) for address in inputs] + scalars
+            out, operands = self.at(index)[0], self.load_inputs(vectors, index) + scalars
             vectors.store(self.loop.expression.evaluate(operands, apply), out, bypass_cache)
 
 
@@ -123,7 +133,7 @@ class _Summing(_Row):
         builder = self.builder
         self.kind = ir.DoubleType() if self.one.is_float else WORD
         self.total = builder.gep(builder.inttoptr(self.options, self.kind.as_pointer()), [chunk])
-        if self.contiguous:
+        if self.pace:
             held_bytes = 4 if self.one.is_narrow_float else self.loop.dtype.itemsize
             lanes = _ACCUMULATORS * VECTOR_BYTES // held_bytes
             for width in lanes, lanes // _ACCUMULATORS:
@@ -167,7 +177,7 @@ class _Summing(_Row):
                 value.flags.append("contract")
             return value
 
-        operands = [vectors.load(address) for address in self.at(index)]
+        operands = self.load_inputs(vectors, index)
         operands += [vectors.load_repeated(address) for address in self.scalars]
         term = self.loop.expression.evaluate(operands, apply)
         self.builder.store(apply("add", self.builder.load(partial), term), partial)

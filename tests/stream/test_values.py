@@ -227,3 +227,14 @@ def test_long_sums_do_not_stall(xp):
     assert float(ak.dot(ones, ones)) == 2**25
     halves = xp.ones(4096, np.float16)
     assert float(ak.dot(halves, halves)) == 4096
+
+
+@pytest.mark.parametrize("dtype", ["int8", "bfloat16", "float64"])
+@pytest.mark.parametrize("rows", [3, 300])
+def test_an_input_that_repeats_along_its_rows(xp, dtype, rows):
+    column, full = moderate((rows, 1), dtype), moderate((rows, 333), dtype, 1)
+    repeated = xp.broadcast_to(put(xp, column), full.shape)
+    for _ in range(2):  # a second call may take the short way in
+        assert_same_bits(ak.add(put(xp, full), repeated), full + column)
+        got = get(ak.dot(repeated, put(xp, full)))
+        assert_sums_products(got, np.broadcast_to(column, full.shape), full)
