@@ -15,7 +15,7 @@ from .layout import Axis, Layout
 _TRANSPOSED_PIECE = 64
 _SWAPPED_PIECE = 512
 # Shorter rows cost more to call than to walk across.
-_SHORT_ROW = 8
+SHORT_ROW = 8
 
 _ARRAYS, _ROW, _PIECE, _PIECE_AXIS, _AXES, _TABLE = range(6)
 
@@ -26,7 +26,7 @@ class Walk:
     def __init__(self, layout: Layout, grain: int) -> None:
         row, *outer = layout.axes
         piece, across = grain, []
-        if outer and row.extent < _SHORT_ROW <= outer[0].extent:
+        if outer and row.extent < SHORT_ROW <= outer[0].extent:
             piece, across, row = _SWAPPED_PIECE, [row], outer.pop(0)
         elif (axis := _axis_along_cache_lines(row, outer)) is not None:
             piece, across = _TRANSPOSED_PIECE, [outer.pop(axis)]

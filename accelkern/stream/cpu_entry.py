@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numba import types
 
-from ..runtime import cpython, jit, pool
+from ..runtime import cpython, jit, pool, rows
 from ..runtime.intrinsics import STACK_WORDS, address_of, call_task, pointer, stack_words
 
 # A kernel's plan. STRIDED_TASK is 0 until a call has needed it compiled.
@@ -112,6 +112,9 @@ def _run_rows(plan: Any, arrays: Any, count: int, words: Any, options: int, sums
                 return False
             if along < 0 or abs(first[axis]) < abs(first[along]):
                 along = axis
+    if extents[along] < rows.SHORT_ROW:
+        for axis in range(rank):
+            along = axis if extents[axis] > extents[along] else along
 
     task, out_low, out_high = plan[TASK], 0, 0
     for position in range(count):
