@@ -291,22 +291,24 @@ def _split(times: np.ndarray, bar: float) -> list[int]:
 def settle(changes: list[Change], threshold: float) -> list[tuple[float, Change | None]]:
     """For each change, how much of its loss remains, and the gain that ended it, if one did.
 
-    A gain pays off the latest losses first.
+    A gain pays off the latest losses first. The machine's gain pays off only unconfirmed ones,
+    which rest on nothing but the figures that have now come back.
     """
     remaining = [max(change.size, 0) for change in changes]
     ended: list[Change | None] = [None] * len(changes)
     unpaid: list[int] = []
     for index, change in enumerate(changes):
-        if change.evidence == "machine":
-            continue
-        if change.size > 0:
+        of_machine = change.evidence == "machine"
+        if change.size > 0 and not of_machine:
             unpaid.append(index)
         gain = -change.size
-        while gain > 0 and unpaid:
-            loss = unpaid[-1]
+        for loss in unpaid[::-1]:
+            if gain <= 0 or (of_machine and changes[loss].evidence != "unconfirmed"):
+                continue
             paid = min(gain, remaining[loss])
             remaining[loss] -= paid
             gain -= paid
             if remaining[loss] <= min(threshold, changes[loss].size / 2):
-                ended[unpaid.pop()] = change
+                ended[loss] = change
+                unpaid.remove(loss)
     return list(zip(remaining, ended, strict=True))

@@ -112,3 +112,9 @@ def test_a_gain_pays_off_the_latest_loss_first():
     (first, first_end), (_, second_end), *_ = settle(changes[:3], THRESHOLD)
     assert first == pytest.approx(0.2) and first_end is None and second_end == changes[2]
     assert settle(changes, THRESHOLD)[0][1] == changes[3]
+
+
+@pytest.mark.parametrize(("evidence", "is_ended"), [("unconfirmed", True), ("paired", False)])
+def test_the_machines_gain_ends_only_a_loss_that_rests_on_figures(evidence, is_ended):
+    changes = [Change(3, 4, 1.0, evidence), Change(5, 6, -1.0, "machine")]
+    assert (settle(changes, 0.05)[0][1] is not None) == is_ended
