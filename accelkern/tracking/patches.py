@@ -6,6 +6,7 @@ import functools
 import importlib.metadata
 import json
 import os
+import tomllib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -106,7 +107,10 @@ def _is_stored(name: str, path: str | None) -> bool:
 
 @_replaces(environment.Environment, "__init__")
 def _remember_the_suite(original: Callable, env: Any, conf: Any, *others: Any) -> None:
-    original(env, conf, *others)
+    try:
+        original(env, conf, *others)
+    except tomllib.TOMLDecodeError as error:  # asv reads the build's requirements from it
+        raise util.UserError(f"The working tree's pyproject.toml is not TOML: {error}") from None
     # The worker uses its internals.
     env._base_requirements["pip+asv_runner"] = importlib.metadata.version("asv_runner")
     env.accelkern_suite = Path(conf.benchmark_dir).absolute()

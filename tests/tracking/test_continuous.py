@@ -63,6 +63,7 @@ def test_a_crash_a_hang_or_a_wrong_result_fails_that_case_alone(toy):
 def test_commits_that_do_not_build(toy):
     toy.edit("pyproject.toml", "[project]", "[project")
     toy.commit()
+    assert "pyproject.toml is not TOML" in toy.asv("continuous", "HEAD", status=2)
     toy.git("revert", "--no-edit", "HEAD")
 
     assert "does not build" in toy.asv("continuous", "HEAD~1", status=2)
