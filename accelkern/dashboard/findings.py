@@ -15,6 +15,7 @@ from .steps import (
     Change,
     Figures,
     Ratios,
+    comeback,
     expected_noise,
     find_changes,
     settle,
@@ -112,6 +113,9 @@ def find(history: History, rules: Rules) -> list[Finding]:
             settled = settle(changes, rules.threshold(name))
             for change, fate in zip(changes, settled, strict=True):
                 track = _witness(pool, number, change)
+                own = next(f for t, f in zip(pool.tracks, figures, strict=True) if t is track)
+                if not fate[1] and (back := comeback(own, change, rules.threshold(name))):
+                    fate = 0.0, back
                 reason = rules.acceptance(case.name, change)
                 state = _state(change, fate[1], reason)
                 note = reason if reason and state == "accepted" else _upgrades(track, change)

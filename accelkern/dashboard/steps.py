@@ -288,6 +288,22 @@ def _split(times: np.ndarray, bar: float) -> list[int]:
     return sorted(edges)
 
 
+def comeback(figures: Figures, loss: Change, threshold: float) -> Change | None:
+    """Where the figures returned for good to their level before an unconfirmed loss.
+
+    A return can be too gradual or too recent to be found as a step of its own.
+    """
+    before = figures.times[figures.positions <= loss.start][-BRIEF:]
+    if loss.evidence != "unconfirmed" or loss.size <= 0 or not len(before):
+        return None
+    slow = figures.times > np.median(before) + min(threshold, loss.size / 2)
+    last = int(np.flatnonzero(slow | (figures.positions <= loss.end))[-1])
+    if len(slow) - last <= 2:  # one good figure may be luck
+        return None
+    start, end = map(int, figures.positions[last : last + 2])
+    return Change(start, end, -loss.size, "unconfirmed")
+
+
 def settle(changes: list[Change], threshold: float) -> list[tuple[float, Change | None]]:
     """For each change, how much of its loss remains, and the gain that ended it, if one did.
 

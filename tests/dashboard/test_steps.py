@@ -118,3 +118,14 @@ def test_a_gain_pays_off_the_latest_loss_first():
 def test_the_machines_gain_ends_only_a_loss_that_rests_on_figures(evidence, is_ended):
     changes = [Change(3, 4, 1.0, evidence), Change(5, 6, -1.0, "machine")]
     assert (settle(changes, 0.05)[0][1] is not None) == is_ended
+
+
+@pytest.mark.parametrize(
+    ("later", "returned_at"),
+    [([0.3, 0.15, 0.01, 0.0], 6), ([0.3, 0.3, 0.3, 0.0], None), ([0.3, 0.0, 0.0, 0.2], None)],
+)
+def test_an_unconfirmed_loss_ends_once_the_figures_stay_back(later, returned_at):
+    figures = Figures(np.arange(8), np.array([0.0] * 4 + later))
+    back = detect.comeback(figures, Change(3, 4, 0.3, "unconfirmed"), THRESHOLD)
+    assert (back and back.end) == returned_at
+    assert detect.comeback(figures, Change(3, 4, 0.3, "paired"), THRESHOLD) is None
