@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..tracking.cases import case_name
 from ..tracking.direction import higher_is_better
 from .stored import Grid, Meta, Row, Run
 
@@ -56,10 +57,6 @@ class Case(NamedTuple):
     @property
     def parameters(self) -> dict[str, str]:
         return dict(zip(self.benchmark.axes, map(unquoted, self.values), strict=True))
-
-
-def case_name(benchmark: str, values: tuple[str, ...]) -> str:
-    return f"{benchmark}({', '.join(values)})" if values else benchmark
 
 
 def unquoted(value: str) -> str:

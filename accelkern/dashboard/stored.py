@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from asv.results import Results
 
+from ..tracking.store import SIDECAR_FORMAT
 from ..tracking.store import SIDECAR_SUFFIX as META
 
 # asv takes every .json file for a result, so what stands beside the results has other suffixes.
 PAIR, PEERS = ".pair", ".peers"
 POOL_FILE = "pool.txt"
-SIDECAR_FORMAT = 1
 
 # The fields of a cell. A figure has the first four; a paired ratio has all six.
 VALUE, LOW, HIGH, FLAG, BASE, HEAD = range(6)

@@ -7,6 +7,7 @@ from asv.util import UserError
 
 from ..terminal.project import configuration
 from ..tracking.git import Git
+from ..tracking.store import report_folder
 from . import comment as comments
 from .branch import Branch
 from .job import Job
@@ -36,5 +37,5 @@ def history(
 
 def comment(pull_request: int, key: str) -> None:
     root, conf = _project()
-    report = (root / conf.results_dir).parent / "reports/verdict.md"
+    report = report_folder(root / conf.results_dir) / "verdict.md"
     print(comments.post(report, pull_request, key))

@@ -14,10 +14,11 @@ from typing import Any
 
 from asv.util import UserError
 
+from ..dashboard.commits import first_parents
 from ..dashboard.stored import PAIR, PEERS, POOL_FILE, pair_document, read_pool
 from ..tracking import machine
 from ..tracking.git import Git
-from ..tracking.store import write_atomically
+from ..tracking.store import report_folder, write_atomically
 
 # How far behind the newest measured commit one that was missed is still made up for.
 LOOK_BACK = 20
@@ -100,11 +101,7 @@ class Job:
     def _first_parents(self, revisions: str) -> list[str]:
         if self.git.text_of("rev-parse", "--is-shallow-repository") == "true":
             raise self.git.not_found("the parents of its commits")
-        options = "--first-parent", "--reverse", "--end-of-options"
-        listing = self.git.bytes_of("rev-list", *options, revisions, "--")
-        if listing is None:
-            raise self.git.not_found(revisions)
-        return listing.decode().split()
+        return [commit.hash for commit in first_parents(self.git, revisions)]
 
     def _join(self) -> None:
         self.sync()
@@ -114,7 +111,7 @@ class Job:
     def _measure(self, commit: str) -> bool:
         verdict: dict[str, Any] = {"base": None, "head": commit, "cases": []}
         if parent := self.git.text_of("rev-parse", "--verify", "--quiet", f"{commit}^"):
-            report = self.results.parent / "reports/verdict.json"
+            report = report_folder(self.results) / "verdict.json"
             report.unlink(missing_ok=True)
             self._run("asv", "continuous", "--only-changed", parent, commit)
             if not report.exists():

@@ -23,7 +23,6 @@ BINS, TERMS, LEAST, LARGEST = range(6, 10)
 TOTALS, STRIDE, PITCH = range(10, 13)
 # For narrow floats: the address of the open sums, their room, and how many there are:
 OPEN, OPEN_ROOM, OPENED = range(13, 16)
-WORD_COUNT = 16
 
 # An addition to memory waits about 10 cycles for the last one to the same place.
 COPIES = 4

@@ -27,6 +27,11 @@ class Case:
         return self.benchmark.get("accelkern", {})
 
     @property
+    def runner_id(self) -> str:
+        """What asv's runner calls it."""
+        return self.benchmark["name"] + (f"-{self.index}" if self.params else "")
+
+    @property
     def is_warm(self) -> bool:
         """Whether it may share a process with other cases."""
         return bool(self.harness) and not self.benchmark.get("setup_cache_key")
@@ -69,13 +74,16 @@ class Case:
         return " ".join([title, *(value.strip("'") for value in self.params.values())])
 
 
+def case_name(benchmark: str, values: tuple[str, ...]) -> str:
+    return f"{benchmark}({', '.join(values)})" if values else benchmark
+
+
 def of(benchmark: dict[str, Any]) -> list[Case]:
     """Every combination, named and numbered as asv does."""
     cases = []
     for index, values in enumerate(itertools.product(*benchmark["params"])):
-        name = benchmark["name"] + (f"({', '.join(values)})" if values else "")
         params = dict(zip(benchmark["param_names"], values, strict=True))
-        cases.append(Case(name, index, params, benchmark))
+        cases.append(Case(case_name(benchmark["name"], values), index, params, benchmark))
     return cases
 
 

@@ -106,7 +106,7 @@ def settings_from(args: Any, factor: float | None, confirm: bool) -> Settings:
 
 
 def continuous(conf: Any, args: Any, factor: float | None) -> int:
-    folder = Path(conf.results_dir).parent / "reports"
+    folder = store.report_folder(conf.results_dir)
     try:
         for stale in folder.glob("verdict.*"):
             stale.unlink()

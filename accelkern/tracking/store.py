@@ -15,6 +15,7 @@ from .cases import Case
 
 # asv would read any other .json file as a result.
 SIDECAR_SUFFIX = ".meta"
+SIDECAR_FORMAT = 1
 
 
 def write_atomically(file: Path, text: str, durable: bool = True) -> None:
@@ -34,6 +35,11 @@ def write_atomically(file: Path, text: str, durable: bool = True) -> None:
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def report_folder(results_folder: Path | str) -> Path:
+    """Where `asv continuous` leaves its last verdict."""
+    return Path(results_folder).parent / "reports"
 
 
 def result_file(folder: str, results: Results) -> Path:
@@ -62,7 +68,13 @@ def figures_of(results: Results, cases: Iterable[Case]) -> dict[Case, float | No
 
 def read_sidecar(folder: str, results: Results) -> dict[str, Any]:
     file = result_file(folder, results).with_suffix(SIDECAR_SUFFIX)
-    empty = {"format": 1, "versions": {}, "benchmarks": {}, "skipped": {}, "failed": {}}
+    empty = {
+        "format": SIDECAR_FORMAT,
+        "versions": {},
+        "benchmarks": {},
+        "skipped": {},
+        "failed": {},
+    }
     try:
         return {**empty, **json.loads(file.read_bytes())}
     except (FileNotFoundError, ValueError):

@@ -21,7 +21,7 @@ class Spawner:
 
     def __init__(self, target: Target, cases: list[Case], stock: Any, quick: bool) -> None:
         self._worker, self._stock, self._quick = Worker(target), stock, quick
-        self._cases = {f"{c.benchmark['name']}-{c.index}": c for c in cases if c.is_warm}
+        self._cases = {case.runner_id: case for case in cases if case.is_warm}
         self.reasons: dict[str, str] = {}
         self.versions: dict[str, str] = {}
 

@@ -79,8 +79,10 @@ class Worker:
 
     def begin_opening(self, case: Case, **options: object) -> None:
         self.timeout = self.target.timeout_of(case)
-        name = case.benchmark["name"] + (f"-{case.index}" if case.params else "")
-        self.send("open", **{"name": name, "attributes": dict(self.target.attributes), **options})
+        self.send(
+            "open",
+            **{"name": case.runner_id, "attributes": dict(self.target.attributes), **options},
+        )
 
     def send(self, method: str, **arguments: object) -> None:
         process = self._process or self._start()

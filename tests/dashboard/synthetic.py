@@ -8,9 +8,9 @@ from pathlib import Path
 import numpy as np
 from asv.config import Config
 
-from accelkern.dashboard.catalog import case_name
 from accelkern.dashboard.site import publish
 from accelkern.dashboard.stored import pair_document
+from accelkern.tracking.cases import case_name
 
 COLUMNS = ["result", "params", "version", "started_at", "duration"]
 COLUMNS += ["stats_ci_99_a", "stats_ci_99_b", "stats_q_25", "stats_q_75"]
