@@ -1,41 +1,26 @@
 // Adds the totals in scratch memory or in a table to `out`, unless an index was out of range.
-#include "sums.cuh"
-
-using Out = OUT;
-using Total = TOTAL;
-
-template <class Out> __device__ Out raised(Out value, Total total) {
-    const Total sum = op::add(widened<Total>(value), total);
-    if constexpr (is_narrow_float<Out>) return from_float32<Out>(sum);
-    else return Out(sum);
-}
+// Scratch memory that is kept for the next call is left zeroed.
+#include "commit.cuh"
 
 extern "C" __global__ void __launch_bounds__(BLOCK)
-NAME(char* out, int64 stride, const Total* totals, int64 slots,
-     const int64* refused, int64 ticket) {
-    if (*refused == ticket) return;
-    const bool aligned = (uint64(out) | stride) % sizeof(Out) == 0;
-    Total total[UNROLL];
-    char* place[UNROLL];
-    Out value[UNROLL];
+NAME(char* out, Total* scratch, const Plan plan, int64 ticket) {
+    BIN* const owners = reinterpret_cast<BIN*>(scratch + plan.slots);
+    const int64 first = int64(blockIdx.x) * UNROLL * BLOCK + threadIdx.x;
+    const bool is_refused = plan.is_refused(ticket);
+    int64 bins[UNROLL];
+    Total totals[UNROLL];
 #pragma unroll
     for (int step = 0; step < UNROLL; ++step) {
-        const int64 slot = (int64(blockIdx.x) * UNROLL + step) * BLOCK + threadIdx.x;
-        total[step] = slot < slots ? totals[slot] : 0;
-        const BIN* owners = reinterpret_cast<const BIN*>(totals + slots);
-        place[step] = out + (FROM_TABLE && slot < slots ? int64(owners[slot]) - 1 : slot) * stride;
+        const int64 slot = first + step * BLOCK;
+        totals[step] = slot < plan.slots ? scratch[slot] : 0;
+        bins[step] = FROM_TABLE && slot < plan.slots ? int64(owners[slot]) - 1 : slot;
     }
+    if (!is_refused) commit(out, plan.out_stride, bins, totals);
 #pragma unroll
     for (int step = 0; step < UNROLL; ++step) {
-        if (is_zero(total[step])) continue;
-        if (aligned) value[step] = *reinterpret_cast<Out*>(place[step]);
-        else memcpy(&value[step], place[step], sizeof(Out));
-    }
-#pragma unroll
-    for (int step = 0; step < UNROLL; ++step) {
-        if (is_zero(total[step])) continue;
-        const Out result = raised(value[step], total[step]);
-        if (aligned) *reinterpret_cast<Out*>(place[step]) = result;
-        else store_unaligned(place[step], result);
+        const int64 slot = first + step * BLOCK;
+        if (!plan.keeps_scratch || slot >= plan.slots) return;
+        scratch[slot] = 0;
+        if (FROM_TABLE) owners[slot] = 0;
     }
 }

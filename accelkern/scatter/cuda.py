@@ -3,91 +3,129 @@
 import functools
 import itertools
 import threading
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..runtime import cuda
 from . import cuda_routes as routes
-from .cuda_routes import Route, Variant
+from . import cuda_sources as sources
+from .cuda_routes import Gpu, Route
+from .cuda_sources import Variant
 from .kinds import MOST_BINS, Kind
 
 _SURVEY_BLOCKS_PER_PROCESSOR = 2
-# See Verdict in updates.cuh. They start where a word of reused memory is unlikely to be.
+# See plan.cuh. They start where a word of reused memory is unlikely to be.
 _tickets = itertools.count(0x5CA77E5 << 32)
 
 
-class _Mailbox:
-    """Where one thread's kernels report back on one device, and its spare scratch memory."""
+class _Launches(NamedTuple):
+    """One shape of call. Each kernel lacks only its arguments."""
+
+    route: Route
+    plan: Any
+    check: Any  # None where the route has none, like the last two
+    accumulate: Callable
+    commit: Any
+    choose: Any
+
+
+class _Desk:
+    """One thread's things on one device: where kernels report back, and spare scratch memory."""
 
     def __init__(self, device: int) -> None:
         import cupy
 
-        self.survey_blocks = _SURVEY_BLOCKS_PER_PROCESSOR * _processors(device)
-        words = 1 + self.survey_blocks
+        names = "MultiProcessorCount", "MaxSharedMemoryPerBlockOptin", "L2CacheSize"
+        self._device, self._gpu = device, Gpu(*[cuda.device_attribute(device, n) for n in names])
+        self._survey_blocks = _SURVEY_BLOCKS_PER_PROCESSOR * self._gpu.processors
+        words = 1 + self._survey_blocks
         pinned = np.frombuffer(cupy.cuda.alloc_pinned_memory(8 * words), np.uint64, words)
         pinned.fill(0)
         self._on_device = cupy.zeros(1, np.int64)
+        self._addresses = self._on_device.data.ptr, pinned.ctypes.data
         self.refused, self.largest = pinned[:1].data, pinned[1:]
-        self.addresses = self._on_device.data.ptr, pinned.ctypes.data
         self.largest_address = self.largest.ctypes.data
         self.surveyed = cupy.cuda.Event(disable_timing=True)
+        self.launches = functools.lru_cache(maxsize=1024)(self._launches)
         self._cuda = cupy.cuda
         self._spare: tuple[Any, int, Any] | None = None
 
-    def take_scratch(self, nbytes: int) -> Any:
-        """Zeroed memory for work on the current stream."""
+    def take_scratch(self, nbytes: int) -> tuple[Any, int, Any]:
+        """The current stream, and the size of and a pointer to zeroed memory for work on it."""
         spare, self._spare = self._spare, None
-        if spare is not None:
-            stream, cleared_bytes, scratch = spare
-            if nbytes <= cleared_bytes and stream == self._cuda.get_current_stream():
-                return scratch
+        stream = self._cuda.get_current_stream()
+        if spare is not None and nbytes <= spare[1] and stream.ptr == spare[0].ptr:
+            return spare
         scratch = self._cuda.alloc(nbytes)
         scratch.memset_async(0, nbytes)
-        return scratch
+        return stream, nbytes, scratch
 
-    def return_scratch(self, scratch: Any, nbytes: int) -> None:
-        """Clearing it now, while the host would only wait, starts the next call sooner."""
-        if nbytes <= routes.SMALL_SCRATCH_BYTES:
-            scratch.memset_async(0, nbytes)
-            self._spare = self._cuda.get_current_stream(), nbytes, scratch
+    def keep_scratch(self, taken: tuple[Any, int, Any]) -> None:
+        self._spare = taken
 
-    def survey_grid(self, count: int) -> tuple[int]:
-        return (min(-(-count // (2 * routes.UPDATES_OF_A_BLOCK)), self.survey_blocks),)
+    def survey_blocks(self, count: int) -> int:
+        return min(-(-count // (2 * routes.UPDATES_OF_A_BLOCK)), self._survey_blocks)
 
+    def _launches(
+        self,
+        kind: Kind,
+        bins: int,
+        count: int,
+        strides: tuple[int, int, int],
+        is_aligned: bool = True,
+        is_checked: bool = False,
+        may_list: bool = True,
+    ) -> _Launches:
+        word = kind.out.itemsize
+        into = "out" if is_checked else None if is_aligned and word >= 4 else "apart"
+        route = routes.choose_route(kind, bins, count, into, self._gpu, may_list)
+        plan = cuda.struct(count, bins, *strides, *self._addresses, *route.plan_words())
+        bound = functools.partial(self._bound, kind, route.variant)
+        accumulate = bound(sources.accumulate, route.blocks, route.shared_bytes)
+        check = commit = choose = None
+        if route.variant.lists:
+            buckets, staged = route.slots, route.batch * sources.entry_bytes(kind)
+            choose = bound(sources.choose, 1, 4 * buckets)
+            batches = -(-count // route.batch)
+            check = bound(sources.sort, batches, staged + 4 * buckets)
+            blocks = min(buckets, self._gpu.processors * sources.BUCKETS_RESIDENT)
+            sizes = blocks, sources.BUCKET_BYTES, sources.BUCKET_BLOCK
+            commit = bound(sources.commit_buckets, *sizes)
+        elif route.variant.into != "out":
+            blocks = -(-route.slots // (sources.COMMIT_BLOCK * sources.COMMIT_UNROLL))
+            commit = bound(sources.commit, blocks, 0, sources.COMMIT_BLOCK)
+        elif route.blocks > 1 and not is_checked:
+            check = bound(sources.check, self.survey_blocks(count), 0)
+        return _Launches(route, plan, check, accumulate, commit, choose)
 
-class _Mailboxes(threading.local):
-    def __init__(self) -> None:
-        self.of = functools.cache(_Mailbox)
-
-
-_mailboxes = _Mailboxes()
-
-
-def _processors(device: int) -> int:
-    return cuda.device_attribute(device, "MultiProcessorCount")
-
-
-@functools.lru_cache(maxsize=1024)
-def _prepared(
-    kind: Kind, bins: int, count: int, into: str | None, device: int
-) -> tuple[Route, Any, Any]:
-    """The route, its accumulating kernel, and the kernel that runs before or after that one."""
-    limit = cuda.device_attribute(device, "MaxSharedMemoryPerBlockOptin")
-    route = routes.choose_route(kind, bins, count, into, _processors(device), limit)
-    accumulate = _accumulate_kernel(kind, route.variant, device, limit)
-    if route.variant.into != "out":
-        return route, accumulate, cuda.kernel(routes.commit_source(kind, route.variant))
-    if route.blocks == 1 or into == "out":
-        return route, accumulate, None
-    return route, accumulate, cuda.kernel(routes.survey_source(kind.indices, route.variant.bin))
+    def _bound(
+        self,
+        kind: Kind,
+        variant: Variant,
+        source: Callable,
+        blocks: int,
+        shared_bytes: int,
+        threads: int = sources.BLOCK,
+    ) -> Callable:
+        kernel = _kernel(source, kind, variant, self._device, self._gpu.shared_bytes)
+        return functools.partial(kernel, (blocks,), (threads,), shared_mem=shared_bytes)
 
 
 @functools.cache
-def _accumulate_kernel(kind: Kind, variant: Variant, device: int, shared_limit: int) -> Any:
-    kernel = cuda.kernel(routes.accumulate_source(kind, variant))
+def _kernel(source: Callable, kind: Kind, variant: Variant, device: int, shared_limit: int) -> Any:
+    kernel = cuda.kernel(source(kind, variant))
     kernel.max_dynamic_shared_size_bytes = shared_limit - kernel.shared_size_bytes  # per device
     return kernel
+
+
+class _Desks(threading.local):
+    def __init__(self) -> None:
+        self.of = functools.cache(_Desk)
+
+
+_desks = _Desks()
 
 
 class Compiled:
@@ -96,110 +134,117 @@ class Compiled:
 
         self._cupy, self._kind = cupy, kind
         self._current_device = cupy.cuda.runtime.getDevice
-        self._total = routes.total_dtype(kind).type
+        self._total = sources.total_dtype(kind).type
         self._one = self._total(1)
-        self._has_atomics = kind.out.itemsize >= 4
+        self._counts = kind.values is None
+        self._word = kind.out.itemsize
+        value_bytes = 0 if kind.values is None else kind.values.itemsize
+        self._dense = kind.indices.itemsize, value_bytes, self._word
 
     def add_plain(self, out: Any, indices: Any, values: Any) -> bool | None:
-        if out.ndim != 1 or not out._c_contiguous:
+        memory, device, nbytes = out.data, self._current_device(), out.nbytes
+        if out.ndim != 1 or not out._c_contiguous or memory.device_id != device or not nbytes:
             return None
-        memory, nbytes = out.data, out.nbytes
-        device, address = self._current_device(), memory.ptr
-        if memory.device_id != device or not nbytes:
+        address = memory.ptr
+        if not self._are_plain(indices, values, device, address, address + nbytes):
             return None
-        runs = self._plain_runs(indices, values, device)
-        if runs is None:
-            return None
-        count = indices.size
-        for start, step in runs:
-            if -nbytes < address - start < count * step:
-                return None
-        return self._add(out, runs, count, values, device)
+        return self._add(out, indices, values, self._dense, address, device)
 
     def add(self, out: Any, indices: Any, values: Any) -> bool:
+        strides = self._strides(indices, values, out.strides[0])
         with out.device as device:
-            return self._add(out, self._runs(indices, values), indices.size, values, device.id)
+            return self._add(out, indices, values, strides, out.data.ptr | strides[2], device.id)
 
     def count_plain(self, indices: Any, weights: Any, minlength: Any) -> Any:
         if type(minlength) is not int or minlength < 0 or indices.ndim != 1:
             return None
         device = self._current_device()
-        runs = self._plain_runs(indices, weights, device)
-        return runs and self._count(runs, indices.size, minlength, device)
+        if not self._are_plain(indices, weights, device, 0, 0):
+            return None
+        return self._count(indices, weights, self._dense, minlength, device)
 
     def count(self, indices: Any, weights: Any, minlength: int) -> Any:
         with indices.device as device:
             if indices.size == 0:
                 return self._cupy.zeros(minlength, self._kind.out)
-            return self._count(self._runs(indices, weights), indices.size, minlength, device.id)
+            strides = self._strides(indices, weights, self._word)
+            return self._count(indices, weights, strides, minlength, device.id)
 
-    def _count(self, runs: list, count: int, minlength: int, device: int) -> Any:
-        mailbox = _mailboxes.of(device)
-        grid = mailbox.survey_grid(count)
-        self._largest(grid, (routes.BLOCK,), (*runs[0], count, mailbox.largest_address))
-        mailbox.surveyed.record()
-        mailbox.surveyed.synchronize()
-        bins = int(mailbox.largest[: grid[0]].max()) + 1
+    def _count(
+        self, indices: Any, weights: Any, strides: tuple, minlength: int, device: int
+    ) -> Any:
+        desk, count = _desks.of(device), indices.size
+        blocks = desk.survey_blocks(count)
+        arguments = indices, strides[0], count, desk.largest_address
+        self._largest((blocks,), (sources.BLOCK,), arguments)
+        desk.surveyed.record()
+        desk.surveyed.synchronize()
+        bins = int(desk.largest[:blocks].max()) + 1
         if bins >= MOST_BINS:
             return None
         out = self._cupy.zeros(max(bins, minlength), self._kind.out)
-        route, accumulate, _ = _prepared(self._kind, bins, count, "out", device)
-        checked = (*runs[0], count, bins, *mailbox.addresses, next(_tickets))
-        self._accumulate(route, accumulate, checked, runs, self._one, out.data.ptr, out.itemsize)
+        launches = desk.launches(self._kind, bins, count, strides, is_checked=True)
+        values = self._one if self._counts else weights
+        launches.accumulate((out, indices, values, launches.plan, next(_tickets)))
         return out
 
     @functools.cached_property
     def _largest(self) -> Any:
-        return cuda.kernel(routes.survey_source(self._kind.indices, None))
+        return cuda.kernel(sources.largest(self._kind.indices))
 
-    def _runs(self, indices: Any, values: Any) -> list[tuple[int, int]]:
-        arrays = (indices,) if self._kind.values is None else (indices, values)
-        return [(array.data.ptr, array.strides[0]) for array in arrays]
+    def _strides(self, indices: Any, values: Any, out_stride: int) -> tuple[int, int, int]:
+        return indices.strides[0], 0 if self._counts else values.strides[0], out_stride
 
-    def _plain_runs(self, indices: Any, values: Any, device: int) -> list[tuple[int, int]] | None:
-        runs = []
-        for array in (indices,) if self._kind.values is None else (indices, values):
-            if type(array) is not self._cupy.ndarray or array.shape != indices.shape:
-                return None
-            memory, step = array.data, array.itemsize
-            if not array._c_contiguous or memory.device_id != device or memory.ptr % step:
-                return None
-            runs.append((memory.ptr, step))
-        return runs if indices.size else None
+    def _are_plain(self, indices: Any, values: Any, device: int, start: int, stop: int) -> bool:
+        """Whether they are alike, dense, aligned, not empty, and clear of those addresses."""
+        array_type = self._cupy.ndarray
+        for array in (indices,) if self._counts else (indices, values):
+            if type(array) is not array_type or not array._c_contiguous:
+                return False
+            memory = array.data
+            address = memory.ptr
+            if memory.device_id != device or address % array.itemsize:
+                return False
+            if start - array.nbytes < address < stop:
+                return False
+        return indices.size > 0 and (self._counts or indices.shape == values.shape)
 
-    def _add(self, out: Any, runs: list, count: int, values: Any, device: int) -> bool:
-        kind, address, (stride,), bins = self._kind, out.data.ptr, out.strides, out.size
-        in_place = self._has_atomics and not (address | stride) % out.itemsize
-        route, accumulate, other = _prepared(
-            kind, bins, count, None if in_place else "apart", device
-        )
-        mailbox, ticket = _mailboxes.of(device), next(_tickets)
-        checked = (*runs[0], count, bins, *mailbox.addresses, ticket)
-        scalar = self._one if kind.values is not None else values.astype(self._total)
+    def _add(
+        self, out: Any, indices: Any, values: Any, strides: tuple, address_bits: int, device: int
+    ) -> bool:
+        """The host waits for the verdict alone, and the last kernels run on behind its back."""
+        desk, ticket = _desks.of(device), next(_tickets)
+        shape = self._kind, out.size, indices.size, strides, not address_bits % self._word
+        launches = desk.launches(*shape)
+        if launches.choose is not None:
+            try:
+                lists = self._cupy.cuda.alloc(launches.route.list_bytes)
+            except MemoryError:  # they only save time
+                launches = desk.launches(*shape, may_list=False)
+        route, plan, check, accumulate, commit, choose = launches
+        if self._counts and type(values) is not self._total:
+            values = values.astype(self._total)
 
-        # The host waits for the verdict alone, and the last kernel runs on behind its back.
-        if route.slots:
-            scratch = mailbox.take_scratch(route.scratch_bytes)
-            extent = route.slots if route.variant.into == "table" else scalar.itemsize
-            self._accumulate(route, accumulate, checked, runs, scalar, scratch.ptr, extent)
-            mailbox.surveyed.record()
-            grid = (-(-route.slots // (routes.COMMIT_BLOCK * routes.COMMIT_UNROLL)),)
-            arguments = address, stride, scratch.ptr, route.slots, mailbox.addresses[0], ticket
-            other(grid, (routes.COMMIT_BLOCK,), arguments)
-            mailbox.return_scratch(scratch, route.scratch_bytes)
-        elif other is None:
-            self._accumulate(route, accumulate, checked, runs, scalar, address, stride)
-            mailbox.surveyed.record()
+        if choose is not None:
+            rest = plan, ticket, lists.ptr
+            choose((indices, *rest))
+            check((indices, indices if self._counts else values, *rest))
+            desk.surveyed.record()
+            accumulate((out, indices, values, *rest))
+            commit((out, values if self._counts else self._one, *rest))
+        elif commit is not None:
+            taken = desk.take_scratch(route.scratch_bytes)
+            accumulate((taken[2].ptr, indices, values, plan, ticket))
+            desk.surveyed.record()
+            commit((out, taken[2].ptr, plan, ticket))
+            if route.keeps_scratch:
+                desk.keep_scratch(taken)
+        elif check is not None:
+            check((indices, plan, ticket))
+            desk.surveyed.record()
+            accumulate((out, indices, values, plan, ticket))
         else:
-            other(mailbox.survey_grid(count), (routes.BLOCK,), checked)
-            mailbox.surveyed.record()
-            self._accumulate(route, accumulate, checked, runs, scalar, address, stride)
-        mailbox.surveyed.synchronize()
-        return mailbox.refused[0] != ticket
-
-    @staticmethod
-    def _accumulate(
-        route: Route, kernel: Any, checked: tuple, runs: list, scalar: Any, totals: int, extent: int
-    ) -> None:
-        arguments = (*checked, *runs[-1], scalar, totals, extent, route.rows, route.shift)
-        kernel((route.blocks,), (routes.BLOCK,), arguments, shared_mem=route.shared_bytes)
+            accumulate((out, indices, values, plan, ticket))
+            desk.surveyed.record()
+        desk.surveyed.synchronize()
+        return desk.refused[0] != ticket

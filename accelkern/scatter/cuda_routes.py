@@ -1,16 +1,13 @@
 """Which GPU kernels a call takes, and how much memory. None of this needs a GPU."""
 
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ..runtime import cuda
+from . import cuda_sources as sources
+from .cuda_sources import BLOCK, Variant
 from .kinds import Kind
 
-_FOLDER = Path(__file__).parent
-BLOCK = 1024
-COMMIT_BLOCK, COMMIT_UNROLL = 256, 4
 # Fewer updates are not worth another block's clearing and draining of its shared memory.
 UPDATES_OF_A_BLOCK = 4096
 # Holding some of the bins in shared memory pays where they are at least this share of all, and
@@ -18,80 +15,35 @@ UPDATES_OF_A_BLOCK = 4096
 _LEAST_SHARE_HELD, _UPDATES_OF_A_HELD_BIN = 1 / 64, 16
 # Indices that stay in the L2 cache are read again for less than scratch memory costs.
 _CACHED_INDEX_BYTES = 8 << 20
-# Scratch memory up to this size is cheap to clear, and is kept cleared for the thread's next call.
-SMALL_SCRATCH_BYTES = 8 << 20
-# Zipf indices took 1170 µs with 256 slots, 360 with 2048 and 230 with 8192; the window wants room.
-_CACHE_SLOTS = 2048
+# Scratch memory up to this size is cheap to walk, and is kept zeroed for the thread's next call.
+_SMALL_SCRATCH_BYTES = 8 << 20
+# Zipf indices took 360 µs with 2048 slots and 230 with 8192. A window or a short call wants fewer.
+_FEW_SLOTS, _MANY_SLOTS = 2048, 8192
 _COPIES_BYTES = 64 << 10
-# (PACK, UNROLL). Wide packs merge runs best, but spread a warp's global atomics over more sectors,
-# which costs most where the bins are many, as they are when adding to `out` itself.
-_WINDOW_TILE, _CACHE_TILE, _OUT_TILE = (4, 2), (2, 4), (1, 8)
+
+# Atomics slow down once their totals take more than this share of the L2 cache.
+_CACHED_SHARE = 0.4
+# Fewer updates do not repay the lists' launches: where atomics can add to `out`, and where not.
+_FEWEST_LISTED_IN_PLACE, _FEWEST_LISTED_APART = 3 << 20, 3 << 17
+# With more bins than this for each update, few updates share a sector that lists could save.
+_BINS_OF_A_LISTED_UPDATE = 16
+_MOST_LIST_BYTES = 1 << 30
+# On average, at least. With fewer, finding the lists takes longer than atomics would.
+_ENTRIES_OF_A_LIST = 2
+# A batch is whole tiles, and its places fit in 16 bits.
+_BATCH_STEP, _LONGEST_BATCH = 512, 60 << 10
+# A crowded bucket takes this many updates a bin, and this many times the mean bucket's.
+_CROWDED = 4
+# Above what chance gives a bucket that should have next to none.
+_LUCKY_VOTES = 10
+# No less than the static shared memory of the kernels that sort and commit lists.
+_LISTS_STATIC_BYTES = 5 << 10
 
 
-class Variant(NamedTuple):
-    into: str  # see Destination in accumulate.cu
-    caches: bool  # whether some bins do not fit in shared memory
-    bin: str
-
-
-def total_dtype(kind: Kind) -> np.dtype:
-    """The narrowest type that has atomics and is no narrower than `out`'s."""
-    return np.dtype(f"{'f' if kind.is_float else 'u'}{max(kind.out.itemsize, 4)}")
-
-
-def _sum_dtype(kind: Kind) -> np.dtype:
-    return np.dtype(np.uint32) if kind.values is None else total_dtype(kind)
-
-
-def _bin_type(bins: int) -> str:
-    return "uint32" if bins < 2**31 else "uint64"
-
-
-def accumulate_source(kind: Kind, variant: Variant) -> cuda.Source:
-    cache_tile = _OUT_TILE if variant.into == "out" else _CACHE_TILE
-    pack, unroll = cache_tile if variant.caches else _WINDOW_TILE
-    return cuda.source(
-        _FOLDER / "accumulate.cu",
-        f"accelkern_scatter_{'cache' if variant.caches else 'window'}_into_{variant.into}",
-        INDEX=kind.indices.name,
-        VALUE="uint32" if kind.values is None else kind.values.name,
-        COUNTS=int(kind.values is None),
-        SUM=_sum_dtype(kind).name,
-        TOTAL=total_dtype(kind).name,
-        BIN=variant.bin,
-        INTO=variant.into,
-        CACHES=int(variant.caches),
-        BLOCK=BLOCK,
-        PACK=pack,
-        UNROLL=unroll,
-    )
-
-
-def survey_source(index: np.dtype, bin_type: str | None) -> cuda.Source:
-    """Checks the indices against bins of that type; without one, finds the largest."""
-    return cuda.source(
-        _FOLDER / "survey.cu",
-        f"accelkern_scatter_{'check' if bin_type else 'largest'}",
-        FINDS_LARGEST=int(bin_type is None),
-        INDEX=index.name,
-        BIN=bin_type or "uint64",
-        BLOCK=BLOCK,
-        PACK=min(16 // index.itemsize, 4),
-        UNROLL=2,
-    )
-
-
-def commit_source(kind: Kind, variant: Variant) -> cuda.Source:
-    return cuda.source(
-        _FOLDER / "commit.cu",
-        f"accelkern_scatter_commit_{variant.into}",
-        OUT=kind.out.name,
-        TOTAL=total_dtype(kind).name,
-        BIN=variant.bin,
-        FROM_TABLE=int(variant.into == "table"),
-        BLOCK=COMMIT_BLOCK,
-        UNROLL=COMMIT_UNROLL,
-    )
+class Gpu(NamedTuple):
+    processors: int
+    shared_bytes: int  # the most for one block
+    cache_bytes: int
 
 
 class Route(NamedTuple):
@@ -99,54 +51,122 @@ class Route(NamedTuple):
 
     variant: Variant
     blocks: int
-    rows: int  # the bins in each block's window of shared memory
-    shift: int  # log2 of the copies in a window, or of the slots in the cache
     shared_bytes: int
-    slots: int  # of the scratch memory or the table
-    scratch_bytes: int
+    scratch_bytes: int = 0  # zeroed
+    list_bytes: int = 0
+    # The rest is the end of the kernels' Plan.
+    rows: int = 0  # the bins in each block's window of shared memory
+    shift: int = 0  # log2 of the copies in a window, or of the slots in the cache
+    slots: int = 0  # of the scratch memory or the table; with lists, the buckets
+    keeps_scratch: bool = False
+    batch: int = 0  # the updates that one block sorts
+    most_votes: int = 0  # for a listed bucket, in the sample
+    rows_at: int = 0  # bytes into the lists' memory
+    entries_at: int = 0
+
+    def plan_words(self) -> tuple:
+        return self[self._fields.index("rows") :]
 
 
 def choose_route(
-    kind: Kind, bins: int, count: int, into: str | None, processors: int, shared_limit: int
+    kind: Kind, bins: int, count: int, into: str | None, gpu: Gpu, may_list: bool = True
 ) -> Route:
     """`into` is "out" to add to `out` itself, "apart" where atomics cannot, or None to choose."""
-    total_bytes, sum_bytes = total_dtype(kind).itemsize, _sum_dtype(kind).itemsize
-    bin_type = _bin_type(bins)
-    bin_bytes = np.dtype(bin_type).itemsize
-
-    slots, scratch_bytes = bins, bins * total_bytes
-    # Scratch memory is cleared, read and added to `out`; the other way reads the indices twice.
-    if into is None and count * kind.indices.itemsize <= max(
-        _CACHED_INDEX_BYTES, 4 * scratch_bytes
-    ):
-        into = "out"
-    table_bytes = 2 * count * (total_bytes + bin_bytes)
+    direct = _into_out(kind, bins, count, gpu)
     if into == "out":
-        slots = scratch_bytes = 0
-    elif scratch_bytes > max(table_bytes, SMALL_SCRATCH_BYTES):
-        into, slots, scratch_bytes = "table", 2 * count, table_bytes
-    else:
-        into = "scratch"
+        return direct
+    total_bytes = sources.total_dtype(kind).itemsize
+    scratch_bytes, has_atomics = bins * total_bytes, into is None
+    is_listed = may_list and _lists_pay(bins, count, scratch_bytes, has_atomics, gpu)
+    if is_listed and (listing := _with_lists(direct, kind, bins, count, has_atomics, gpu)):
+        return listing
+    # Scratch memory is cleared, read and added to `out`; the other way reads the indices twice.
+    if has_atomics and count * kind.indices.itemsize <= max(_CACHED_INDEX_BYTES, 4 * scratch_bytes):
+        return direct
 
-    room = shared_limit - _hot_bins_bytes(sum_bytes, bin_bytes)
-    caches = bins > min(room // sum_bytes, 4 * count)
-    if caches:
-        slot_bytes = sum_bytes + bin_bytes
-        shift = min(room // slot_bytes, _CACHE_SLOTS, 4 * count).bit_length() - 1
-        rows = (room - (slot_bytes << shift)) // sum_bytes
-        if rows < _LEAST_SHARE_HELD * bins or count < _UPDATES_OF_A_HELD_BIN * bins:
-            rows = 0
-        shared_bytes = (slot_bytes << shift) + rows * sum_bytes
-    else:
-        copies = min(min(room, _COPIES_BYTES) // (bins * sum_bytes), count // bins, BLOCK)
-        rows, shift = bins, max(copies, 1).bit_length() - 1
-        shared_bytes = bins * sum_bytes << shift
+    into, slots, blocks = "scratch", bins, direct.blocks
+    slot_bytes = total_bytes + np.dtype(direct.variant.bin).itemsize
+    if scratch_bytes > max(2 * count * slot_bytes, _SMALL_SCRATCH_BYTES):
+        # A small table is roomier, which shortens the searches.
+        slots = count * (4 if 8 * count * slot_bytes <= _SMALL_SCRATCH_BYTES else 2)
+        into, scratch_bytes = "table", slots * slot_bytes
+        blocks = max(blocks, min(-(-count // BLOCK), gpu.processors))
+    return direct._replace(
+        variant=direct.variant._replace(into=into),
+        blocks=blocks,
+        scratch_bytes=scratch_bytes,
+        slots=slots,
+        keeps_scratch=scratch_bytes <= _SMALL_SCRATCH_BYTES,
+    )
+
+
+def _into_out(kind: Kind, bins: int, count: int, gpu: Gpu) -> Route:
+    """The blocks and their shared memory, which are the same for every destination."""
+    bin_type = "uint32" if bins < 2**31 else "uint64"
+    sum_bytes = sources.sum_dtype(kind).itemsize
+    slot_bytes = sum_bytes + np.dtype(bin_type).itemsize
+    room = gpu.shared_bytes - (2048 * (slot_bytes + 1) + 1024)  # less HotBins
     # A block's counts have 32 bits.
-    blocks = max(min(-(-count // UPDATES_OF_A_BLOCK), processors), (count >> 31) + 1)
-    variant = Variant(into, caches, bin_type)
-    return Route(variant, blocks, rows, shift, shared_bytes, slots, scratch_bytes)
+    blocks = max(min(-(-count // UPDATES_OF_A_BLOCK), gpu.processors), (count >> 31) + 1)
+
+    if bins <= min(room // sum_bytes, 4 * count):
+        copies = min(min(room, _COPIES_BYTES) // (bins * sum_bytes), count // bins, BLOCK)
+        shift = max(copies, 1).bit_length() - 1
+        variant = Variant("out", False, bin_type)
+        return Route(variant, blocks, bins * sum_bytes << shift, rows=bins, shift=shift)
+
+    slots = min(room // slot_bytes, _FEW_SLOTS, 4 * count)
+    rows = (room - slots * slot_bytes) // sum_bytes
+    if rows < _LEAST_SHARE_HELD * bins or count < _UPDATES_OF_A_HELD_BIN * bins:
+        rows, slots = 0, max(slots, min(room // slot_bytes, _MANY_SLOTS, count // (8 * blocks)))
+    shift = slots.bit_length() - 1
+    shared_bytes = (slot_bytes << shift) + rows * sum_bytes
+    return Route(Variant("out", True, bin_type), blocks, shared_bytes, rows=rows, shift=shift)
 
 
-def _hot_bins_bytes(sum_bytes: int, bin_bytes: int) -> int:
-    """No less than sizeof(HotBins)."""
-    return 2048 * (sum_bytes + bin_bytes + 1) + 1024
+def _lists_pay(bins: int, count: int, scratch_bytes: int, has_atomics: bool, gpu: Gpu) -> bool:
+    if scratch_bytes <= _SMALL_SCRATCH_BYTES:
+        return False
+    is_cached = scratch_bytes <= _CACHED_SHARE * gpu.cache_bytes
+    if has_atomics:
+        fewest = max(_FEWEST_LISTED_IN_PLACE, bins // _BINS_OF_A_LISTED_UPDATE)
+        return count >= fewest and not is_cached
+    return count >= _FEWEST_LISTED_APART and (count <= bins or not is_cached)
+
+
+def _with_lists(
+    direct: Route, kind: Kind, bins: int, count: int, has_atomics: bool, gpu: Gpu
+) -> Route | None:
+    """None if they need more memory, global or shared, than they may have."""
+    bucket_bins, entry_bytes = sources.bucket_bins(kind), sources.entry_bytes(kind)
+    buckets, room = -(-bins // bucket_bins), gpu.shared_bytes - _LISTS_STATIC_BYTES
+    longest = min((room - 4 * buckets) // entry_bytes, _LONGEST_BATCH) // _BATCH_STEP * _BATCH_STEP
+    shortest = _ENTRIES_OF_A_LIST * buckets
+    if longest < shortest or room < sources.BUCKET_BYTES:
+        return None
+    # Shortened so that the last wave of blocks is full too.
+    blocks = _rounded_up(-(-count // longest), gpu.processors)
+    batch = _rounded_up(max(-(-count // blocks), shortest), _BATCH_STEP)
+    batches = -(-count // batch)
+
+    crowd = _CROWDED * max(bucket_bins, count // buckets)
+    most_votes = crowd * sources.SAMPLES // count + _LUCKY_VOTES
+    rows = 0 if has_atomics else sources.SAMPLES // (most_votes + 1)
+    rows_at = _rounded_up(8 + buckets * (4 + 2 * batches), 256)  # see Buckets
+    entries_at = rows_at + rows * bucket_bins * sources.total_dtype(kind).itemsize
+    list_bytes = entries_at + batches * batch * entry_bytes
+    if list_bytes > _MOST_LIST_BYTES:
+        return None
+    return direct._replace(
+        variant=direct.variant._replace(into="out" if has_atomics else "scratch", lists=True),
+        list_bytes=list_bytes,
+        slots=buckets,
+        batch=batch,
+        most_votes=most_votes,
+        rows_at=rows_at,
+        entries_at=entries_at,
+    )
+
+
+def _rounded_up(number: int, step: int) -> int:
+    return -(-number // step) * step

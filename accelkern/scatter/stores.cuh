@@ -5,15 +5,6 @@
 
 using Sum = SUM;
 
-// Fibonacci hashing: its high bits are the good ones.
-__device__ inline uint32 hash(Bin bin) {
-    return (uint32(bin) ^ uint32(uint64(bin) >> 32)) * 0x9e3779b1u;
-}
-
-template <class T> __device__ void fill(T* array, uint32 length, T value) {
-    for (uint32 at = threadIdx.x; at < length; at += BLOCK) array[at] = value;
-}
-
 template <class T> __device__ T read_afresh(T* address) {
     return *const_cast<volatile T*>(address);
 }

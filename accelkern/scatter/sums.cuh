@@ -1,5 +1,5 @@
 // Additions to sums that other threads add to as well. None of them flushes a subnormal.
-#include "../runtime/numbers.cuh"
+#include "plan.cuh"
 
 template <class T> __device__ bool is_zero(T x) {
     if constexpr (is_same<T, float32>) return __float_as_uint(x) << 1 == 0;
@@ -41,4 +41,20 @@ template <class T> __device__ void add_in_global(T* sum, T term) {
         }
     }
     atomicAdd(sum, term);
+}
+
+// Where neighbouring lanes have the same bin, the first of them takes over all their terms, and the
+// others are left with a bin of all ones.
+template <class Bin, class Sum> __device__ void merge_across_warp(Bin& bin, Sum& term) {
+    const bool leads = __shfl_up_sync(ALL_LANES, bin, 1) != bin || lane() == 0;
+    const uint32 leaders = __ballot_sync(ALL_LANES, leads);
+    if (__popc(leaders) > WARP / 2) return;
+    const uint32 later_leaders = leaders >> lane() >> 1;
+    const int reach = later_leaders ? __ffs(later_leaders) : WARP - lane();
+#pragma unroll
+    for (int distance = 1; distance < WARP; distance *= 2) {
+        const Sum other = __shfl_down_sync(ALL_LANES, term, distance);
+        if (distance < reach) term = op::add(term, other);
+    }
+    if (!leads) bin = ~Bin(0);
 }

@@ -9,7 +9,7 @@ NAME(const char* indices, int64 stride, int64 count, uint64* largest_of_block) {
     using Wide = Choose<sizeof(Index) == 8, uint64, uint32>::Type;
     __shared__ uint64 largest_of_warp[WARP];
     Wide mine = 0;
-    Stretch(count, blockIdx.x, gridDim.x).for_each_index({indices, stride}, [&](Index index) {
+    Stretch::of_block(count).for_each_index({indices, stride}, [&](Index index, bool) {
         mine = max(mine, Wide(index));
     });
     const auto across_warp = [](uint64 value) {
@@ -29,12 +29,10 @@ NAME(const char* indices, int64 stride, int64 count, uint64* largest_of_block) {
 #else
 
 extern "C" __global__ void __launch_bounds__(BLOCK)
-NAME(const char* indices, int64 stride, int64 count, int64 bins,
-     int64* on_device, int64* on_host, int64 ticket) {
-    const Stretch stretch(count, blockIdx.x, gridDim.x);
-    if (block_finds_bad_index(stretch, {indices, stride}, bins) && threadIdx.x == 0) {
-        Verdict{on_device, on_host, ticket}.refuse();
-    }
+NAME(const char* indices, const Plan plan, int64 ticket) {
+    const Stretch stretch = Stretch::of_block(plan.count);
+    const Input<Index> input{indices, plan.index_stride};
+    if (block_finds_bad_index(stretch, input, plan.bins)) plan.refuse(ticket);
 }
 
 #endif

@@ -1,11 +1,9 @@
-// How a grid reads the updates, and how it reports an index that is out of range.
-#include "../runtime/numbers.cuh"
+// How a grid reads the updates.
+#include "plan.cuh"
 
 using Index = INDEX;
 using Bin = BIN;
 constexpr Bin NO_BIN = ~Bin(0);
-constexpr int WARP = 32;
-constexpr uint32 ALL_LANES = ~0u;
 // A warp reads one tile at a time, of which each thread holds UNROLL packs of PACK neighbours.
 constexpr int TILE = WARP * PACK * UNROLL;
 
@@ -13,9 +11,13 @@ template <class T> struct alignas(sizeof(T) * PACK < 16 ? sizeof(T) * PACK : 16)
     T item[PACK];
 };
 
-__device__ inline int lane() { return threadIdx.x % WARP; }
 __device__ inline int place_in_tile(int pack, int item) {
     return (pack * WARP + lane()) * PACK + item;
+}
+
+// Fibonacci hashing: its high bits are the good ones.
+__device__ inline uint32 hash(Bin bin) {
+    return (uint32(bin) ^ uint32(uint64(bin) >> 32)) * 0x9e3779b1u;
 }
 
 template <class T> struct Input {
@@ -45,14 +47,20 @@ template <class T> struct Input {
     }
 };
 
-// One of `parts` consecutive stretches of the updates, for a block to work through.
+// Consecutive updates, for a block to work through.
 struct Stretch {
     int64 start, stop;
 
-    __device__ Stretch(int64 count, uint32 part, uint32 parts) {
-        const int64 tiles = (count + TILE - 1) / TILE;
-        start = tiles * part / parts * TILE;
-        stop = min(tiles * (part + 1) / parts * TILE, count);
+    __device__ static Stretch of_block(int64 count) {
+        const int64 tiles = (count + TILE - 1) / TILE, block = blockIdx.x, blocks = gridDim.x;
+        return {tiles * block / blocks * TILE, min(tiles * (block + 1) / blocks * TILE, count)};
+    }
+
+    // A position in one of so many shares, jittered so that no period can hide a bin. The last
+    // shares may lie past the end.
+    __device__ int64 sample(uint32 share, uint32 shares) const {
+        const int64 length = (stop - start + shares - 1) / shares;
+        return start + share * length + __umulhi(hash(share * share + blockIdx.x), uint32(length));
     }
 
     template <class Visit> __device__ void for_each_tile(Visit visit) const {
@@ -61,13 +69,15 @@ struct Stretch {
         }
     }
 
+    // `visit` also meets the copies that fill up the last tile, and is told which they are.
     template <class Visit> __device__ void for_each_index(Input<Index> indices, Visit visit) const {
         for_each_tile([&](int64 at, int length) {
             Pack<Index> packs[UNROLL];
             indices.read(at, length, packs);
 #pragma unroll
             for (int each = 0; each < UNROLL * PACK; ++each) {
-                visit(packs[each / PACK].item[each % PACK]);
+                const int pack = each / PACK, item = each % PACK;
+                visit(packs[pack].item[item], place_in_tile(pack, item) < length);
             }
         });
     }
@@ -82,14 +92,8 @@ __device__ inline Bin bin_of(Index index, Bin bins) {
 
 __device__ inline bool block_finds_bad_index(Stretch stretch, Input<Index> indices, Bin bins) {
     bool bad = false;
-    stretch.for_each_index(indices, [&](Index index) { bad |= bin_of(index, bins) == NO_BIN; });
+    stretch.for_each_index(indices, [&](Index index, bool) {
+        bad |= bin_of(index, bins) == NO_BIN;
+    });
     return __syncthreads_or(bad);
 }
-
-// Each call has a ticket of its own, so that these two words never need to be cleared.
-struct Verdict {
-    int64 *on_device, *on_host, ticket;
-
-    __device__ void refuse() const { *on_device = *on_host = ticket; }
-    __device__ bool is_refused() const { return *on_device == ticket; }
-};

@@ -51,3 +51,12 @@ def test_arrays_on_another_device(cupy):
     assert ak.bincount(there).device.id == 1
     with pytest.raises(ValueError, match=r"device 1 but indices is a CuPy array on device 0"):
         ak.scatter_add(out, here, there)
+
+
+def test_a_call_works_without_room_for_lists(cupy):
+    out, indices = cupy.zeros(1 << 26, "f4"), cupy.arange(1 << 26, dtype="i4")[::-1]
+    pool = cupy.cuda.MemoryPool()
+    pool.set_limit(size=1 << 20)
+    with cupy.cuda.using_allocator(pool.malloc):
+        ak.scatter_add(out, indices, 3)
+    assert (out == 3).all()

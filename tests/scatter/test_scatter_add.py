@@ -11,15 +11,14 @@ from tests.arrays import ARENA_SIZE, DTYPES, Arena, assert_same_bits, get, place
 from tests.forks import assert_passes_before_and_after_a_fork
 from tests.scatter.oracle import (
     DISTRIBUTIONS,
+    LISTED_ROUTE,
+    LONG_ROUTES,
+    ROUTES,
     added_at,
     assert_adds_like_numpy,
     draw_indices,
     draw_values,
 )
-
-# (bins, updates) that between them take every route of both back ends.
-ROUTES = [(5, 100), (3, 70_001), (3000, 300_001), (200_000, 90_001), (3_000_000, 5001)]
-LONG_ROUTES = [(7, 2_200_001), (20_000, 2_200_001), (60_000, 8_000_001), (300_000, 2_500_001)]
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -48,10 +47,47 @@ def test_every_index_type_and_negative_indices(xp, index):
 
 
 @pytest.mark.parametrize("distribution", DISTRIBUTIONS)
-@pytest.mark.parametrize(("bins", "count"), LONG_ROUTES)
+@pytest.mark.parametrize(("bins", "count"), [*LONG_ROUTES, LISTED_ROUTE])
 def test_every_distribution_of_millions_of_updates(xp, bins, count, distribution):
     indices = draw_indices(distribution, bins, count)
     assert_adds_like_numpy(xp, draw_values(bins, "f4"), indices, draw_values(count, "f4"))
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32", "float64", "int8", "int64"])
+@pytest.mark.parametrize("is_scalar", [False, True])
+def test_millions_of_bins_whose_regions_are_met_in_different_ways(xp, dtype, is_scalar):
+    """A GPU treats each region by how many updates it takes, and how close together they come."""
+    bins, random = 7_000_003, np.random.default_rng(0)
+    regions = (
+        (0, 20_000, 900_000),
+        (50_000, 90_000, 40_000),
+        (-5000, 0, 9000),
+        (0, 10**6, 1_900_000),
+    )
+    scattered = [random.integers(*region, dtype="i4") for region in regions]
+    scattered = random.permutation(np.concatenate([*scattered, np.full(2000, 70_000, "i4")]))
+    in_order = np.sort(random.integers(2 * 10**6, 3 * 10**6, 400_001, "i4"))
+    indices = np.concatenate([scattered, in_order])
+    values = -2 if is_scalar else draw_values(indices.size, dtype)
+    start = draw_values(bins, dtype, seed=1)
+
+    out, spoiled = put(xp, start), put(xp, np.append(indices[:-1], np.int32(bins)))
+    with pytest.raises(IndexError):
+        ak.scatter_add(out, spoiled, values if is_scalar else put(xp, values))
+    assert_same_bits(out, start)
+    assert_adds_like_numpy(xp, start, indices, values)
+
+
+@pytest.mark.parametrize("dtype", ["float16", "int8"])
+@pytest.mark.parametrize(("bins", "count"), [(3_000_000, 700), (3_000_000, 1024), (2**26, 5001)])
+def test_far_more_bins_than_updates(xp, dtype, bins, count):
+    reached = np.unique(draw_indices("uniform", bins, count // 2))
+    ranks, values = draw_indices("uniform", reached.size, count), draw_values(count, dtype)
+    expected, out = np.zeros(reached.size, dtype), xp.zeros(bins, dtype)
+    for _ in range(2):
+        ak.scatter_add(out, put(xp, reached[ranks]), put(xp, values))
+        expected = added_at(expected, ranks, values)
+        assert_same_bits(out[put(xp, reached)], expected)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
@@ -81,7 +117,7 @@ def test_any_views_and_nothing_outside_them(xp, dtype, data, shape, bins):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
-@pytest.mark.parametrize(("bins", "count"), ROUTES)
+@pytest.mark.parametrize(("bins", "count"), [*ROUTES, (2_200_000, 400_001)])
 def test_arrays_that_are_not_aligned_to_their_elements(xp, dtype, bins, count):
     def shifted(values, stride):
         arena = Arena(xp, np.zeros(values.size * stride + 8, "u1"))
@@ -162,7 +198,7 @@ def test_at_least_as_close_as_numpy(xp, dtype, bins, count):
     assert our_error <= their_error + exact.max() * (1e-13 if dtype == "float64" else 1e-7)
 
 
-@pytest.mark.parametrize(("bins", "count"), ROUTES + LONG_ROUTES[-1:])
+@pytest.mark.parametrize(("bins", "count"), [*ROUTES, LONG_ROUTES[-1], LISTED_ROUTE])
 def test_subnormals_survive(xp, bins, count):
     tiny, indices = np.float32(1e-40), draw_indices("uniform", bins, count)
     out, values = np.full(bins, tiny), np.full(count, np.float32(1e-45))
