@@ -15,6 +15,7 @@ from . import bus, cuda, records
 # By array type, once its back end is loaded. Each takes unchecked arguments, and declines with
 # False unless they are plainly alike and apart; that keeps small calls short.
 _short_ways: dict[type, Callable[[Any, Any], bool]] = {}
+_bus_ways: dict[type, Callable[[Any, Any], bool]] = {}
 
 
 def copy(src: Array, out: Array = None) -> Array:
@@ -32,7 +33,7 @@ def copy2d(src: Array, out: Array) -> Array:
 
     On return a host destination is complete, and a host source may be reused.
     """
-    short_way = _short_ways.get(type(src))
+    short_way = (_short_ways if type(src) is type(out) else _bus_ways).get(type(src))
     if short_way is not None and short_way(src, out):
         return out
     if arguments.is_cuda(src) == arguments.is_cuda(out):
@@ -41,7 +42,8 @@ def copy2d(src: Array, out: Array) -> Array:
         _check(src, out)
         if src.nbytes:
             for pair in records.parts(src, out):
-                bus.transfer(*pair)
+                bus.copy_checked(*pair)
+            _bus_ways[type(src)] = bus.short_way()
     return out
 
 

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,9 +11,13 @@ import numpy as np
 from ..runtime.arguments import address
 from ..runtime.layout import Shape, Strides
 from . import cuda, driver
+from .geometry import is_plain
 
 # Of one staging buffer. Pieces of 2 to 4 MiB were fastest.
 _PIECE_BYTES = 4 << 20
+# The device reads memory faster than it reads the cores' caches, 40 against 23 GB/s, so larger
+# copies than this are staged past them.
+_CACHED_BYTES = 1 << 20
 
 # The driver packs pageable memory on one core, and for most widths takes 0.3 to 0.7 µs a row.
 _SMALL_BYTES = 1 << 20
@@ -27,37 +31,67 @@ _SPREAD_BY_KERNEL = 63, 8192
 
 
 class _Route(NamedTuple):
-    rows: driver.Pitched | None  # for the driver, if that is best for pinned memory
+    start: driver.Start | None  # the driver's copy, if that is best for pinned memory
     is_small: bool  # whether it is best for pageable memory too
 
 
-def transfer(src: Any, out: Any) -> None:
-    """For arrays that are alike and not empty, one of them on a device."""
+@functools.cache
+def short_way() -> Callable[..., bool]:
+    """Takes unchecked arguments, and declines with False unless they are plainly alike."""
     import cupy
 
-    uploads = isinstance(src, np.ndarray)
-    host, device, kind = (src, out, driver.TO_DEVICE) if uploads else (out, src, driver.TO_HOST)
-    if device.data.device_id != driver.runtime().getDevice():
-        with device.device:
-            return transfer(src, out)
+    array_type, current_device = cupy.ndarray, cupy.cuda.runtime.getDevice
+    current_stream = cupy.cuda.get_current_stream
 
-    stream = cupy.cuda.get_current_stream()
-    rows, is_small = _route(src.shape, out.strides, src.strides, src.itemsize, kind)
-    if rows and (is_small or driver.is_pinned(address(host))):
-        rows.start(address(out), address(src), kind, stream.ptr)
-        stream.synchronize()
-    else:
-        _in_pieces(*_in_host_order(host, device), uploads, stream)
+    def copy_if_plain(src: Any, out: Any) -> bool:
+        uploads = type(src) is np.ndarray
+        host, device = (src, out) if uploads else (out, src)
+        if type(host) is not np.ndarray or type(device) is not array_type:
+            return False
+        shape, dtype, memory = host.shape, host.dtype, device.data
+        if device.shape != shape or (device.dtype is not dtype and device.dtype != dtype):
+            return False
+        if memory.device_id != current_device() or not (uploads or host.flags.writeable):
+            return False
+        route = _route(shape, out.strides, src.strides, dtype, uploads)
+        if route is None:
+            return False
+        (start, is_small), on_host, stream = route, address(host), current_stream()
+        if start and (is_small or driver.is_pinned(on_host)):
+            if uploads:
+                start(memory.ptr, on_host, stream.ptr)
+            else:
+                start(on_host, memory.ptr, stream.ptr)
+            stream.synchronize()
+        else:
+            _in_pieces(*_in_host_order(host, device), uploads, stream)
+        return True
+
+    return copy_if_plain
+
+
+def copy_checked(src: Any, out: Any) -> None:
+    """For arrays that are alike and not empty, one of them on a device."""
+    src, out = (np.asarray(each) if isinstance(each, np.ndarray) else each for each in (src, out))
+    with (out if isinstance(src, np.ndarray) else src).device:
+        if not short_way()(src, out):
+            raise AssertionError("the arguments were not checked")
 
 
 @functools.lru_cache(maxsize=1024)
-def _route(shape: Shape, out: Strides, src: Strides, itemsize: int, kind: int) -> _Route:
-    rows = driver.pitched(shape, out, src, itemsize)
+def _route(
+    shape: Shape, out: Strides, src: Strides, dtype: np.dtype, uploads: bool
+) -> _Route | None:
+    if not is_plain(shape, out, dtype):
+        return None
+    rows = driver.pitched(shape, out, src, dtype.itemsize)
     if rows is None or _is_narrow(rows, *_PACKED_BY_CORES):
         return _Route(None, False)
+    kind = driver.TO_DEVICE if uploads else driver.TO_HOST
     is_round = rows.width % (16 if rows.width > 16 else 4) == 0
     most_rows = _FEW_ROUND_ROWS[kind] if is_round else _FEW_ROWS
-    return _Route(rows, rows.height <= most_rows and rows.width * rows.height <= _SMALL_BYTES)
+    is_small = rows.height <= most_rows and rows.width * rows.height <= _SMALL_BYTES
+    return _Route(rows.starter(kind), is_small)
 
 
 def _is_narrow(rows: driver.Pitched, widest: int, fewest: int) -> bool:
@@ -65,10 +99,10 @@ def _is_narrow(rows: driver.Pitched, widest: int, fewest: int) -> bool:
 
 
 def _in_pieces(host: np.ndarray, device: Any, uploads: bool, stream: Any) -> None:
-    import cupy
-
     most = min(host.size, max(1, _PIECE_BYTES // host.itemsize))
-    pairs = ((host[index], device[index]) for index in pieces(host.shape, most))
+    pairs: Iterable[tuple] = [(host, device)]
+    if most < host.size:
+        pairs = ((host[index], device[index]) for index in pieces(host.shape, most))
     is_pinned = driver.is_pinned(address(host))
     try:
         if is_pinned and host.flags.c_contiguous:
@@ -79,21 +113,26 @@ def _in_pieces(host: np.ndarray, device: Any, uploads: bool, stream: Any) -> Non
             stream.synchronize()  # earlier work may still be writing it
         # Two take turns, so that the cores fill or empty one while the other crosses. They go
         # back to CuPy's pool only after the wait below.
-        count = 1 if most == host.size else 2
-        stages = [cupy.cuda.alloc_pinned_memory(most * host.itemsize) for _ in range(count)]
+        stages = [driver.pinned(most * host.itemsize) for _ in range(1 + (most < host.size))]
         staged = (
             (on_host, np.ndarray(on_host.shape, host.dtype, stage), on_device)
             for (on_host, on_device), stage in zip(pairs, itertools.cycle(stages))
         )
-        (_upload if uploads else _download)(staged, stream)
+        (_upload if uploads else _download)(staged, stream, host.nbytes > _CACHED_BYTES)
     finally:
         stream.synchronize()
 
 
 def _in_host_order(host: np.ndarray, device: Any) -> tuple[np.ndarray, Any]:
     """Views whose C order follows the host's memory, which leaves transposing to the device."""
-    order = sorted(range(host.ndim), key=lambda axis: -abs(host.strides[axis]))
-    return host.transpose(order), device.transpose(order)
+    order = _order(host.strides)
+    return (host, device) if order is None else (host.transpose(order), device.transpose(order))
+
+
+@functools.lru_cache(maxsize=1024)
+def _order(strides: Strides) -> list[int] | None:
+    order = sorted(range(len(strides)), key=lambda axis: -abs(strides[axis]))
+    return None if order == sorted(order) else order
 
 
 def pieces(shape: Shape, most: int) -> Iterator[tuple]:
@@ -110,15 +149,13 @@ def pieces(shape: Shape, most: int) -> Iterator[tuple]:
 
 def _cross(src: Any, out: Any, stream: Any) -> None:
     """Queue the copy of a piece whose end on the host is pinned and contiguous."""
-    import cupy
-
     uploads = isinstance(src, np.ndarray)
     rows = driver.pitched(src.shape, out.strides, src.strides, src.itemsize)
     if rows and not _is_narrow(rows, *_SPREAD_BY_KERNEL):
-        kind = driver.TO_DEVICE if uploads else driver.TO_HOST
-        rows.start(address(out), address(src), kind, stream.ptr)
+        start = rows.starter(driver.TO_DEVICE if uploads else driver.TO_HOST)
+        start(address(out), address(src), stream.ptr)
         return
-    packed = cupy.ndarray(src.shape, src.dtype)
+    packed = type(out if uploads else src)(src.shape, src.dtype)
     if uploads:
         _cross(src, packed, stream)
         cuda.copy_checked(packed, out)
@@ -127,26 +164,28 @@ def _cross(src: Any, out: Any, stream: Any) -> None:
         _cross(packed, out, stream)
 
 
-def _upload(staged: Iterator[tuple], stream: Any) -> None:
-    from . import cpu
+@functools.cache
+def _copy_on_host() -> Callable[..., None]:
+    from . import cpu  # which takes a while, since it brings Numba
 
+    return cpu.copy_checked
+
+
+def _upload(staged: Iterator[tuple], stream: Any, past_the_cache: bool) -> None:
     for number, (on_host, stage, on_device) in enumerate(staged):
-        # The device reads memory faster than it reads the cores' caches: 40 against 23 GB/s.
-        cpu.copy_checked(on_host, stage, past_the_cache=True)
+        _copy_on_host()(on_host, stage, past_the_cache)
         if number:
             stream.synchronize()  # frees the other stage for the next piece
         _cross(stage, on_device, stream)
 
 
-def _download(staged: Iterator[tuple], stream: Any) -> None:
-    from . import cpu
-
+def _download(staged: Iterator[tuple], stream: Any, past_the_cache: bool) -> None:
     arrived = None
     for on_host, stage, on_device in staged:
         _cross(on_device, stage, stream)
         if arrived:
-            cpu.copy_checked(*arrived, past_the_cache=True)
+            _copy_on_host()(*arrived, past_the_cache)
         stream.synchronize()
         arrived = stage, on_host
     if arrived:
-        cpu.copy_checked(*arrived, past_the_cache=True)
+        _copy_on_host()(*arrived, past_the_cache)

@@ -6,10 +6,12 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..runtime import cuda, layout
 from ..runtime.layout import Axis, Shape, Strides
 from . import driver
-from .geometry import Rows, rows_of
+from .geometry import Rows, is_plain, rows_of
 
 _KERNELS = Path(__file__).with_name("kernels.cu")
 _VECTOR_BYTES = 16
@@ -93,9 +95,9 @@ def _rows_plan(rows: Rows, starts: tuple[int, int], word: int) -> Plan:
         offset_bytes=4 if reach < 2**31 - _SECTOR_BYTES else 8,
     )
     last_row = rows.offsets[1] + sum(max(0, axis.strides[1]) * (axis.extent - 1) for axis in axes)
-    words = [*rows.offsets, rows.nbytes, count, last_row + rows.nbytes, *_divisor(slots)]
+    words = [*rows.offsets, rows.nbytes, count, last_row + rows.nbytes, *cuda.divisor(slots)]
     for axis in axes:
-        words += [*_divisor(axis.extent), *axis.strides]
+        words += [*cuda.divisor(axis.extent), *axis.strides]
     return Plan(variant, -(-count // (variant.block * variant.unroll)), words)
 
 
@@ -103,14 +105,8 @@ def _tiles_plan(rows: Rows, axes: list[Axis], tile: int) -> Plan:
     steps = [-(-axis.extent // tile) for axis in axes[:2]] + [axis.extent for axis in axes[2:]]
     words = [*rows.offsets, axes[0].extent, axes[1].extent]
     for count, axis in zip(steps, axes, strict=True):
-        words += [*_divisor(count), *axis.strides]
+        words += [*cuda.divisor(count), *axis.strides]
     return Plan(Variant(rows.nbytes, len(axes), tile), math.prod(steps), words)
-
-
-def _divisor(value: int) -> tuple[int, int, int]:
-    """With the multiplier and shift that divide numbers below 2^31 by it."""
-    shift = (value - 1).bit_length()
-    return value, (((1 << shift) - value) << 32) // value + 1, shift
 
 
 class _Route(NamedTuple):
@@ -118,19 +114,18 @@ class _Route(NamedTuple):
     nearest: int
     farthest: int
     # Either the driver's copy, or a launch and the kernel's Plan struct.
-    rows: driver.Pitched | None
+    start: driver.Start | None
     launch: Any = None
     table: Any = None
 
 
 @functools.lru_cache(maxsize=1024)
 def _route(
-    shape: Shape, out: Strides, src: Strides, itemsize: int, out_phase: int, src_phase: int
+    shape: Shape, out: Strides, src: Strides, dtype: np.dtype, out_phase: int, src_phase: int
 ) -> _Route | None:
-    """None if there is nothing to copy, or no proper place to copy to."""
-
-    if itemsize == 0 or 0 in shape or layout.overlaps_itself(shape, out, itemsize):
+    if not is_plain(shape, out, dtype):
         return None
+    itemsize = dtype.itemsize
     out_low, out_high = layout.span(shape, out, itemsize)
     src_low, src_high = layout.span(shape, src, itemsize)
     distances = src_low - out_high, src_high - out_low
@@ -139,7 +134,7 @@ def _route(
     if rows and rows.height <= _DRIVER_ROWS:
         most = _DRIVER_RUN_BYTES if rows.height == 1 else _DRIVER_PITCHED_BYTES
         if rows.width * rows.height <= most:
-            return _Route(*distances, rows)
+            return _Route(*distances, rows.starter(driver.ON_DEVICE))
     variant, blocks, words = plan(rows_of(shape, out, src, itemsize), out_phase, src_phase)
     launch = functools.partial(_kernel(variant), (blocks,), (variant.block,))
     return _Route(*distances, None, launch, cuda.struct(*words))
@@ -161,7 +156,7 @@ def short_way() -> Callable[[Any, Any], bool]:
         if type(out) is not array_type:
             return False
         shape, dtype, source, target = src.shape, src.dtype, src.data, out.data
-        if out.shape != shape or out.dtype != dtype or dtype.hasobject or dtype.names is not None:
+        if out.shape != shape or (out.dtype is not dtype and out.dtype != dtype):
             return False
         if not source.device_id == target.device_id == current_device():
             return False
@@ -170,17 +165,17 @@ def short_way() -> Callable[[Any, Any], bool]:
             shape,
             out.strides,
             src.strides,
-            dtype.itemsize,
+            dtype,
             to % _SECTOR_BYTES,
             from_ % _VECTOR_BYTES,
         )
         if route is None:
             return False
-        nearest, farthest, rows, launch, table = route
+        nearest, farthest, start, launch, table = route
         if nearest < to - from_ < farthest:
             return False
-        if rows:
-            rows.start(to, from_, driver.ON_DEVICE, current_stream().ptr)
+        if start:
+            start(to, from_, current_stream().ptr)
         else:
             launch((out, src, table))
         return True

@@ -1,6 +1,8 @@
 """The CUDA runtime's own copies, for the cases where they are the best route."""
 
 import functools
+import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from ..runtime.layout import Shape, Strides
@@ -9,6 +11,9 @@ from .geometry import rows_of
 TO_DEVICE, TO_HOST, ON_DEVICE = 1, 2, 3  # cudaMemcpyKind
 _PINNED = 1  # cudaMemoryTypeHost
 _MAX_PITCH = 2**31 - 1
+
+# start(out, src, stream) queues a copy between the arrays at those addresses.
+Start = Callable[[int, int, int], None]
 
 
 class Pitched(NamedTuple):
@@ -21,14 +26,16 @@ class Pitched(NamedTuple):
     out_offset: int
     src_offset: int
 
-    def start(self, out: int, src: int, kind: int, stream: int) -> None:
-        """Queue it, for the arrays at these addresses."""
+    def starter(self, kind: int) -> Start:
         width, height, out_pitch, src_pitch, out_offset, src_offset = self
-        out, src = out + out_offset, src + src_offset
+        copy, copy2d = runtime().memcpyAsync, runtime().memcpy2DAsync
         if height == 1:  # which may be wider than any pitch
-            runtime().memcpyAsync(out, src, width, kind, stream)
-        else:
-            runtime().memcpy2DAsync(out, out_pitch, src, src_pitch, width, height, kind, stream)
+            return lambda out, src, stream: copy(
+                out + out_offset, src + src_offset, width, kind, stream
+            )
+        return lambda out, src, stream: copy2d(
+            out + out_offset, out_pitch, src + src_offset, src_pitch, width, height, kind, stream
+        )
 
 
 @functools.cache
@@ -36,6 +43,11 @@ def runtime() -> Any:
     import cupy
 
     return cupy.cuda.runtime
+
+
+def pinned(nbytes: int) -> Any:
+    """From CuPy's pool."""
+    return sys.modules["cupy"].cuda.alloc_pinned_memory(nbytes)
 
 
 def is_pinned(address: int) -> bool:

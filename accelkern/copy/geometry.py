@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from ..runtime import layout
 from ..runtime.layout import Axis, Shape, Strides
 
@@ -20,3 +22,10 @@ def rows_of(shape: Shape, out: Strides, src: Strides, itemsize: int) -> Rows:
     if axes[0].strides == (1, 1):
         return Rows(axes[0].extent, axes[1:], offsets)
     return Rows(1, axes, offsets)
+
+
+def is_plain(shape: Shape, out: Strides, dtype: np.dtype) -> bool:
+    """Whether there are bytes to copy, which are all of the values, and a place for each."""
+    if dtype.hasobject or dtype.names is not None or dtype.itemsize == 0 or 0 in shape:
+        return False
+    return not layout.overlaps_itself(shape, out, dtype.itemsize)

@@ -8,7 +8,7 @@
 //   BLOCK, UNROLL  threads in a block, and slots that a thread keeps in flight
 //   INDEX_BYTES    4 for fewer than 2^31 slots, else 8
 //   OFFSET_BYTES   4 for arrays that span less than 2^31 bytes, else 8
-#include "../runtime/numbers.cuh"
+#include "../runtime/divisor.cuh"
 
 template <int BYTES> struct WordOf;
 template <> struct WordOf<1> { using type = uint8; };
@@ -31,21 +31,6 @@ template <int BYTES> __device__ Word<BYTES> load(const char* from) {
 template <int BYTES> __device__ void store(char* to, Word<BYTES> value) {
     *reinterpret_cast<Word<BYTES>*>(to) = value;
 }
-
-struct Divisor {
-    int64 value, multiplier, shift;
-
-    // Leaves the quotient in `index` and returns the remainder.
-    __device__ Index divide(Index& index) const {
-        const Index whole = index;
-        if constexpr (sizeof(Index) == 4) {
-            index = (__umulhi(uint32(whole), uint32(multiplier)) + whole) >> uint32(shift);
-        } else {
-            index = whole / Index(value);
-        }
-        return whole - index * Index(value);
-    }
-};
 
 struct Strides { int64 out, src; };
 struct Axis { Divisor steps; Strides strides; };

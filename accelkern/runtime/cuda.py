@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -55,12 +56,17 @@ def device_attribute(device: int, name: str) -> int:
 
 
 def empty_like(array: Any) -> Any:
-    import cupy
-
+    cupy = sys.modules["cupy"]  # an import statement would take longer than the rest
     if array._c_contiguous and array.data.device_id == cupy.cuda.runtime.getDevice():
         return cupy.ndarray(array.shape, array.dtype)
     with array.device:
         return cupy.empty_like(array)
+
+
+def divisor(value: int) -> tuple[int, int, int]:
+    """With the multiplier and shift that divide numbers below 2^31 by it: see divisor.cuh."""
+    shift = (value - 1).bit_length()
+    return value, (((1 << shift) - value) << 32) // value + 1, shift
 
 
 def struct(*words: int) -> Any:

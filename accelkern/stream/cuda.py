@@ -1,13 +1,11 @@
 """Runs an expression over CuPy arrays, on their device and its current stream."""
 
 import functools
-import itertools
 import math
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from ..runtime import cuda, layout
 from ..runtime.layout import Shape, Strides
@@ -27,6 +25,7 @@ class Variant(NamedTuple):
     vector_bytes: int
     rank: int = 0
     counter: str = "uint32"
+    offset: str = "int32"
     aligned: bool = True
 
 
@@ -38,9 +37,11 @@ def contiguous_variant(loop: Loop, vector_bytes: int = _WIDEST) -> Variant:
     )
 
 
-def strided_variant(loop: Loop, rank: int, count: int, aligned: bool) -> Variant:
-    counter = "uint32" if count < 2**32 else "uint64"
-    return Variant(256, 4, loop.dtype.itemsize, rank, counter, aligned)
+def strided_variant(loop: Loop, rank: int, count: int, reach: int, aligned: bool) -> Variant:
+    """`reach` bounds the bytes from any array's address to its elements."""
+    counter = "uint32" if count < 2**31 else "uint64"
+    offset = "int32" if reach < 2**31 and count < 2**31 else "int64"
+    return Variant(256, 4, loop.dtype.itemsize, rank, counter, offset, aligned)
 
 
 def source(loop: Loop, variant: Variant, adds_totals: bool = False) -> cuda.Source:
@@ -75,24 +76,30 @@ def source(loop: Loop, variant: Variant, adds_totals: bool = False) -> cuda.Sour
         VECTOR_BYTES=variant.vector_bytes,
         RANK=variant.rank,
         INDEX=variant.counter,
+        OFFSET=variant.offset,
         ALIGNED=int(variant.aligned),
         **({"ADDS_TOTALS": 1} if adds_totals else {}),
     )
 
 
 @functools.cache
-def _kernel(loop: Loop, variant: Variant, adds_totals: bool = False) -> Any:
+def _kernel(loop: Loop, variant: Variant, adds_totals: bool) -> Any:
     return cuda.kernel(source(loop, variant, adds_totals))
 
 
+def _bound(loop: Loop, variant: Variant, blocks: int, adds_totals: bool = False) -> Callable:
+    return functools.partial(_kernel(loop, variant, adds_totals), (blocks,), (variant.block,))
+
+
 class _Launch(NamedTuple):
-    kernel: Any
-    block: tuple[int]
-    blocks: int
+    start: Callable[[tuple], None]
     extent: tuple  # the kernel's last parameters
     # For each input: its position, the distances from `out` between which their bytes may overlap,
     # and whether it has out's strides. None if `out` overlaps itself.
     hazards: list[tuple[int, int, int, bool]] | None
+    # For a sum that several blocks share: how many they are, and what adds up their totals.
+    totals: int = 0
+    add_totals: Any = None
 
 
 class Compiled:
@@ -109,38 +116,52 @@ class Compiled:
 
     def run_plain(self, arrays: tuple, scalars: tuple, out: Any, is_checked: bool = False) -> Any:
         operands = arrays if out is None else (out, *arrays)
-        first = arrays[0]
-        kind, shape, dtype, device = type(first), first.shape, first.dtype, self._current_device()
-        distances, differing_bits, is_contiguous = [], 0, True
-        start = operands[0].data.ptr if type(operands[0]) is kind else 0
-        for array in operands:
-            if type(array) is not kind or array.dtype != dtype or array.shape != shape:
+        leader, kind, device = operands[0], type(arrays[0]), self._current_device()
+        if type(leader) is not kind:
+            return None
+        shape, dtype, memory = leader.shape, leader.dtype, leader.data
+        if memory.device_id != device:
+            return None
+        address, is_contiguous = memory.ptr, leader._c_contiguous
+        distances, differing_bits = [], 0
+        for array in operands[1:]:
+            if type(array) is not kind or array.shape != shape:
                 return None
             memory = array.data
-            if memory.device_id != device:
+            if memory.device_id != device or (array.dtype is not dtype and array.dtype != dtype):
                 return None
-            distance = memory.ptr - start
+            distance = memory.ptr - address
             distances.append(distance)
-            differing_bits |= distance % _WIDEST
+            differing_bits |= distance
             if not array._c_contiguous:
                 is_contiguous = False
         strides = None if is_contiguous else tuple([array.strides for array in operands])
-        launch = self._launch_for(shape, strides, differing_bits, start % self._word)
+        launch = self._launch_for(
+            shape, strides, differing_bits % _WIDEST, address % self._word, device
+        )
         if launch is None:
             return None
-        kernel, block, blocks, extent, hazards = launch
+        start, extent, hazards, totals, add_totals = launch
         if scalars and self._is_float:
-            scalars = tuple(map(float, scalars))
+            scalars = (float(scalars[0]),) if len(scalars) == 1 else tuple(map(float, scalars))
+
         if out is None:
-            return self._sum(kernel, block, blocks, arrays + scalars + extent)
-        if not is_checked:
+            out = kind((), dtype)
+            if totals:
+                room = self._cupy.cuda.alloc(8 * totals)
+                start((room.ptr, *arrays, *scalars, *extent))
+                add_totals((out, room.ptr, totals))
+                return out
+            operands = (out, *arrays)
+        elif not is_checked:
             if hazards is None:
                 return None
             for position, nearest, farthest, is_alike in hazards:
-                distance = distances[position]
-                if nearest < distance < farthest and (distance or not is_alike):
+                if nearest < distances[position] < farthest and (
+                    distances[position] or not is_alike
+                ):
                     return None
-        kernel((blocks,), block, operands + scalars + extent)
+        start(operands + scalars + extent)
         return out
 
     def run(self, arrays: tuple, scalars: tuple, out: Any) -> Any:
@@ -150,7 +171,12 @@ class Compiled:
             return self.run_plain(arrays, scalars, out, is_checked=True)
 
     def _plan(
-        self, shape: Shape, strides: tuple[Strides, ...] | None, differing_bits: int, phase: int
+        self,
+        shape: Shape,
+        strides: tuple[Strides, ...] | None,
+        differing_bits: int,
+        phase: int,
+        device: int,
     ) -> _Launch | None:
         """`differing_bits` are the low ones of the distances from the first array to the others."""
         loop, word, count = self._loop, self._word, math.prod(shape)
@@ -159,35 +185,30 @@ class Compiled:
         if strides is None:
             shape, strides = (count,), ((word,),) * (loop.expression.arrays + (not loop.sums))
         axes, offsets = layout.collapse(shape, strides, word)
+        (low, high), *others = spans = [layout.span(shape, each, word) for each in strides]
         steps = {stride for axis in axes for stride in axis.strides}
         aligned = not any(value % word for value in (phase, differing_bits, *steps))
         if aligned and len(axes) == 1 and steps == {word} and not any(offsets):
             variant = contiguous_variant(loop, math.gcd(differing_bits, _WIDEST))
             extent: tuple = (count,)
         else:
-            variant = strided_variant(loop, len(axes), count, aligned)
-            table = itertools.chain(offsets, *((axis.extent, *axis.strides) for axis in axes))
-            extent = count, cuda.struct(*table)
+            reach = max(end - begin for begin, end in spans)
+            variant = strided_variant(loop, len(axes), count, reach, aligned)
+            table = [each for axis in axes for each in (*cuda.divisor(axis.extent), *axis.strides)]
+            extent = count, cuda.struct(*offsets, *table)
         blocks = -(-count * word // (variant.block * variant.unroll * variant.vector_bytes))
 
+        if loop.sums:
+            if blocks <= _STEPS_OF_ONE_BLOCK:
+                return _Launch(_bound(loop, variant, 1), extent, None)
+            processors = cuda.device_attribute(device, "MultiProcessorCount")
+            blocks = min(blocks, processors * _SUMMING_THREADS // variant.block)
+            add_totals = _bound(loop, contiguous_variant(loop), 1, adds_totals=True)
+            return _Launch(_bound(loop, variant, blocks), extent, None, blocks, add_totals)
         hazards = None
         if not layout.overlaps_itself(shape, strides[0], word):
-            (low, high), *spans = (layout.span(shape, each, word) for each in strides)
             hazards = [
-                (position, low - end, high - begin, strides[position] == strides[0])
-                for position, (begin, end) in enumerate(spans, 1)
+                (position, low - end, high - begin, strides[1 + position] == strides[0])
+                for position, (begin, end) in enumerate(others)
             ]
-        return _Launch(_kernel(loop, variant), (variant.block,), blocks, extent, hazards)
-
-    def _sum(self, kernel: Any, block: tuple[int], blocks: int, values: tuple) -> Any:
-        result = self._cupy.ndarray((), self._loop.dtype)
-        if blocks <= _STEPS_OF_ONE_BLOCK:
-            kernel((1,), block, (result, *values))
-            return result
-        processors = cuda.device_attribute(self._current_device(), "MultiProcessorCount")
-        blocks = min(blocks, processors * _SUMMING_THREADS // block[0])
-        totals = self._cupy.ndarray((blocks,), np.float64)
-        kernel((blocks,), block, (totals, *values))
-        adding = contiguous_variant(self._loop)
-        _kernel(self._loop, adding, True)((1,), (adding.block,), (result, totals, blocks))
-        return result
+        return _Launch(_bound(loop, variant, blocks), extent, hazards)

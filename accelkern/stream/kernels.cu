@@ -8,8 +8,9 @@
 //   VECTOR_BYTES        for contiguous data: the width of an access; all arrays are equally far
 //                       from a multiple of it
 //   RANK                0 for contiguous data, else the number of strided axes
-//   INDEX, ALIGNED      for strided data: a type that can count the elements, and whether all
-//                       addresses are multiples of sizeof(T)
+//   INDEX, OFFSET       for strided data: types that hold the elements' numbers and byte offsets
+//   ALIGNED             whether all addresses are multiples of sizeof(T)
+#include "../runtime/divisor.cuh"
 #include "sinks.cuh"
 
 __device__ inline int64 first_of_thread() { return int64(blockIdx.x) * BLOCK * UNROLL + threadIdx.x; }
@@ -91,16 +92,15 @@ extern "C" __global__ void __launch_bounds__(BLOCK) NAME(T* out, PARAMETERS, int
 constexpr int OPERANDS = INPUTS + !SUMS;
 struct Layout {
     int64 offsets[OPERANDS];
-    struct { int64 extent, strides[OPERANDS]; } axes[RANK];
+    struct { Divisor extent; int64 strides[OPERANDS]; } axes[RANK];
 };
 
-__device__ inline int64 offset_of(INDEX index, int operand, const Layout& layout) {
-    int64 offset = layout.offsets[operand];
+__device__ inline OFFSET offset_of(INDEX index, int operand, const Layout& layout) {
+    OFFSET offset = layout.offsets[operand];
 #pragma unroll
     for (int axis = 0; axis < RANK; ++axis) {
-        const INDEX extent = layout.axes[axis].extent;
-        offset += int64(axis == RANK - 1 ? index : index % extent) * layout.axes[axis].strides[operand];
-        index /= extent;
+        const OFFSET position = axis == RANK - 1 ? index : layout.axes[axis].extent.divide(index);
+        offset += position * OFFSET(layout.axes[axis].strides[operand]);
     }
     return offset;
 }
@@ -121,14 +121,14 @@ NAME(T* out, PARAMETERS, int64 count, const Layout layout) {
 
     for (int64 first = first_of_thread(); first < count; first += grid_step()) {
         T loaded[UNROLL][INPUTS];
-        int64 written[UNROLL];
+        OFFSET written[UNROLL];
 #pragma unroll
         for (int step = 0; step < UNROLL; ++step) {
             if (first + step * BLOCK >= count) break;
             written[step] = offset_of(first + step * BLOCK, 0, layout);
 #pragma unroll
             for (int i = 0; i < INPUTS; ++i) {
-                const int64 offset = offset_of(first + step * BLOCK, i + !SUMS, layout);
+                const OFFSET offset = offset_of(first + step * BLOCK, i + !SUMS, layout);
                 loaded[step][i] = load(reinterpret_cast<const char*>(inputs[i]) + offset);
             }
         }
@@ -140,6 +140,7 @@ NAME(T* out, PARAMETERS, int64 count, const Layout layout) {
             for (int i = 0; i < INPUTS; ++i) x[i] = to_term(loaded[step][i]);
             sink.put(evaluate(x), reinterpret_cast<char*>(out) + written[step]);
         }
+        if (!SUMS) break;
     }
     sink.finish(out);
 }

@@ -20,7 +20,7 @@ def test_every_instantiation_compiles(name, dtype):
     ptx = compile_source(cuda.source(loop, variant))
     assert re.search(r"ld\.global\S*\.(v4\.[usfb]32|v2\.[usfb]64)", ptx), "no 16-byte loads"
     assert ".ftz" not in ptx and "fma." not in ptx and ".local" not in ptx
-    compile_source(cuda.source(loop, cuda.strided_variant(loop, 2, 1000, aligned=True)))
+    compile_source(cuda.source(loop, cuda.strided_variant(loop, 2, 1000, 8000, aligned=True)))
     compile_source(cuda.source(loop, cuda.contiguous_variant(loop, loop.dtype.itemsize)))
     if loop.sums:
         compile_source(cuda.source(loop, variant, adds_totals=True))
@@ -34,5 +34,5 @@ def test_every_operation_and_rare_variant_compiles_for_the_oldest_gpu(dtype):
 
     for kernel in Kernel("größe <x>", formula, {"s"}), KERNELS["dot"]:
         loop = kernel.loop(np.dtype(dtype))
-        variant = cuda.strided_variant(loop, 3, 2**33, aligned=False)
+        variant = cuda.strided_variant(loop, 3, 2**33, 2**36, aligned=False)
         assert ".ftz" not in compile_source(cuda.source(loop, variant), OLDEST)
