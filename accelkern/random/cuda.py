@@ -30,6 +30,9 @@ class Variant(NamedTuple):
 DENSE = Variant("dense", 256, 2)
 STAGED = Variant("staged", 128, 4)
 ACROSS = Variant("across", 256, 8)
+# Where few rows lie side by side, short pieces keep a warp's stores close together.
+ACROSS_NARROW = Variant("across", 256, 1)
+_NARROW_BYTES = 32
 # Normals are bound by arithmetic. On an H100, sharing a thread's set-up among more blocks gains a
 # tenth, once the array is large enough to fill the device that way.
 DENSE_LONG = Variant("dense", 256, 16)
@@ -136,8 +139,10 @@ def plan(
     counter = "uint32" if count < 2**32 else "uint64"
     ordered = [row, *outer]
     if min(ordered, key=axes.distance).step > _FEW_ROWS:
-        variant, ordered = ACROSS, [*sorted(outer, key=axes.distance), row]
-        count = count // row.extent * -(-row.extent * itemsize // (ACROSS.steps * BLOCK_BYTES))
+        ordered = [*sorted(outer, key=axes.distance), row]
+        is_narrow = ordered[0].extent * itemsize < _NARROW_BYTES
+        variant = ACROSS_NARROW if is_narrow else ACROSS
+        count = count // row.extent * -(-row.extent * itemsize // (variant.steps * BLOCK_BYTES))
     aligned = aligned and not any(axis.stride % itemsize for axis in ordered)
     table = cuda.struct(*(word for axis in ordered for word in axis))
     return variant._replace(rank=len(ordered), counter=counter, aligned=aligned), count, table
