@@ -81,7 +81,7 @@ def add_cupy(env: Any, suite: Path, marker: Path) -> None:
     python = env.find_executable("python")
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
     if not uses_host_packages() and "No module named 'cupy'" in _cupy_error(python, variables):
-        package = f"cupy-cuda{min(card.cuda_version // 1000, 13)}x[ctk]"
+        package = f"cupy-{_extra_for(card)}x[ctk]"
         log.info(f"Installing {package} for the {card.name}")
         try:
             env.run_executable("python", ["-m", "pip", "install", package])
@@ -95,11 +95,15 @@ def add_cupy(env: Any, suite: Path, marker: Path) -> None:
 
 def require_cupy(python: str, variables: Mapping[str, str]) -> None:
     if (card := gpu.in_use()) and (cause := _cupy_error(python, variables)):
-        extra = f"cuda{min(card.cuda_version // 1000, 13)}"
+        extra = _extra_for(card)
         raise util.UserError(
             f"There is a GPU ({card.name}), but CuPy cannot use it:\n{cause}\n"
             f"accelkern's extra `{extra}` brings the CuPy for this driver. {gpu.CPU_ALONE}"
         )
+
+
+def _extra_for(card: gpu.Gpu) -> str:
+    return f"cuda{min(card.cuda_version // 1000, 13)}"
 
 
 def _cupy_error(python: str, variables: Mapping[str, str]) -> str:
