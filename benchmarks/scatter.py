@@ -124,11 +124,12 @@ _INDEX_AXES: dict[str, list] = {
     "bins": BINS,
     "distribution": DISTRIBUTIONS,
 }
+_WITH_HUGE_BINS = (LARGE, "uniform"), (LARGE, "sorted"), (SMALL, "uniform")
 
 
 def _exists(size: int, index: str, bins: int, distribution: str, **others: Any) -> bool:
-    if bins == HUGE and (size, index, distribution) != (LARGE, "int32", "uniform"):
-        return False
+    if bins == HUGE:
+        return index == "int32" and (size, distribution) in _WITH_HUGE_BINS
     return (bins > 1 or distribution == "uniform") and (size == LARGE or index == "int32")
 
 
@@ -156,6 +157,9 @@ class ScatterAdd(Bandwidth):
         _case("cuda", LARGE, MILLION, "uniform", dtype="float32"),
         _case("cuda", LARGE, MILLION, "zipf", dtype="float32"),
         _case("cuda", LARGE, MILLION, "sorted", dtype="float32"),
+        _case("cuda", LARGE, HUGE, "uniform", dtype="float16"),
+        _case("cuda", LARGE, HUGE, "uniform", dtype="float32"),
+        _case("cuda", SMALL, HUGE, "uniform", dtype="float16"),
         _case("cuda", CACHED, MILLION, "uniform", dtype="float64"),
         _case("cuda", SMALL, MILLION, "uniform", dtype="float16"),
     ]

@@ -121,8 +121,15 @@ class _Route(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def _route(
-    shape: Shape, out: Strides, src: Strides, dtype: np.dtype, out_phase: int, src_phase: int
+    shape: Shape,
+    out: Strides,
+    src: Strides,
+    dtype: np.dtype,
+    out_phase: int,
+    src_phase: int,
+    device: int,
 ) -> _Route | None:
+    """`device` is the current one, to which a launch is bound."""
     if not is_plain(shape, out, dtype):
         return None
     itemsize = dtype.itemsize
@@ -136,7 +143,7 @@ def _route(
         if rows.width * rows.height <= most:
             return _Route(*distances, rows.starter(driver.ON_DEVICE))
     variant, blocks, words = plan(rows_of(shape, out, src, itemsize), out_phase, src_phase)
-    launch = functools.partial(_kernel(variant), (blocks,), (variant.block,))
+    launch = cuda.bound(_kernel(variant), blocks, variant.block)
     return _Route(*distances, None, launch, cuda.struct(*words))
 
 
@@ -158,7 +165,8 @@ def short_way() -> Callable[[Any, Any], bool]:
         shape, dtype, source, target = src.shape, src.dtype, src.data, out.data
         if out.shape != shape or (out.dtype is not dtype and out.dtype != dtype):
             return False
-        if not source.device_id == target.device_id == current_device():
+        device = current_device()
+        if not source.device_id == target.device_id == device:
             return False
         to, from_ = target.ptr, source.ptr
         route = _route(
@@ -168,6 +176,7 @@ def short_way() -> Callable[[Any, Any], bool]:
             dtype,
             to % _SECTOR_BYTES,
             from_ % _VECTOR_BYTES,
+            device,
         )
         if route is None:
             return False

@@ -4,6 +4,7 @@ import functools
 import os
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -46,6 +47,15 @@ def kernel(source: Source) -> Any:
         os.environ["CUPY_CACHE_IN_MEMORY"] = "1"
         raw.compile()
     return raw
+
+
+def bound(raw: Any, blocks: int, threads: int, shared_bytes: int = 0) -> Callable[[tuple], None]:
+    """A launch on the current device that lacks only its arguments.
+
+    It holds the RawKernel's function for that device, whose look-up takes 0.5 µs.
+    """
+    options = {"shared_mem": shared_bytes} if shared_bytes else {}
+    return functools.partial(raw.kernel, (blocks,), (threads,), **options)
 
 
 @functools.cache

@@ -65,7 +65,11 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
 #if LISTS
     const Buckets buckets(memory, plan);
     const Buckets::Choice choice = *buckets.choice;
-    if (choice.unlisted == 0) return;
+    if (choice.any_listed && !choice.crowded) return;
+    // Updates that come in order seldom return to a bin, and a large cache is slow to drain.
+    const uint32 shift = choice.crowded ? plan.shift : min(plan.shift, 8ll);
+#else
+    const uint32 shift = plan.shift;
 #endif
     const Stretch stretch = Stretch::of_block(plan.count);
     if (LISTS || (DESTINATION == Destination::out && gridDim.x > 1)) {
@@ -75,7 +79,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
         if (block_finds_bad_index(stretch, indices, bins)) return plan.refuse(ticket);
     }
 
-    const uint32 shift = plan.shift, slots = CACHES ? 1 << shift : 0;
+    const uint32 slots = CACHES ? 1 << shift : 0;
     Sum* const cached_sums = reinterpret_cast<Sum*>(room);
     Bin* const owners = reinterpret_cast<Bin*>(cached_sums + slots);
     const Cache cache{cached_sums, owners, shift};

@@ -19,11 +19,11 @@ struct alignas(sizeof(VALUE) < 2 ? 4 : 2 * sizeof(VALUE)) Entry {
 
 // Views of the memory that the kernels share. It starts with any content.
 struct Buckets {
-    struct Choice { uint32 any_listed, unlisted; };
+    struct Choice { uint32 any_listed, crowded; };
 
     uint32 count;
     Choice* choice;
-    uint32* row_of;  // for each bucket: the number of its row, or LISTED
+    uint32* row_of;  // for each bucket: LISTED, or if it is crowded the number of its row
     uint16* ends;    // for each batch and bucket: where its list ends among the batch's entries
     TOTAL* rows;
     Entry* entries;

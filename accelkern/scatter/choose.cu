@@ -7,12 +7,12 @@ constexpr uint32 SAMPLES = UNROLL * BLOCK;
 extern "C" __global__ void __launch_bounds__(BLOCK)
 NAME(const char* index_data, const Plan plan, int64, char* memory) {
     extern __shared__ uint32 votes[];
-    __shared__ uint32 unlisted, served_by_atomics;
+    __shared__ uint32 crowded, served_by_atomics;
     const Buckets buckets(memory, plan);
     const Input<Index> indices{index_data, plan.index_stride};
     const Stretch all{0, plan.count};
     fill(votes, buckets.count, 0u);
-    if (threadIdx.x == 0) unlisted = served_by_atomics = 0;
+    if (threadIdx.x == 0) crowded = served_by_atomics = 0;
 
     Bin sampled[UNROLL], nearby[UNROLL];
 #pragma unroll
@@ -39,9 +39,9 @@ NAME(const char* index_data, const Plan plan, int64, char* memory) {
         }
     }
     for (uint32 bucket = threadIdx.x; bucket < buckets.count; bucket += BLOCK) {
-        buckets.row_of[bucket] = is_crowded(bucket) ? atomicAdd(&unlisted, 1) : LISTED;
+        buckets.row_of[bucket] = is_crowded(bucket) ? atomicAdd(&crowded, 1) : LISTED;
     }
     __syncthreads();
     const bool any_listed = !IN_PLACE || served_by_atomics < SAMPLES * 3 / 4;
-    if (threadIdx.x == 0) *buckets.choice = {any_listed, any_listed ? unlisted : buckets.count};
+    if (threadIdx.x == 0) *buckets.choice = {any_listed, crowded};
 }

@@ -136,7 +136,7 @@ NAME(char* out, Total scalar, const Plan plan, int64 ticket, char* memory) {
 
     for (uint32 bucket = blockIdx.x; bucket < buckets.count; bucket += gridDim.x) {
         const Target target(out, plan, bucket);
-        if (choice.unlisted && !buckets.is_listed(bucket)) {
+        if (choice.crowded && !buckets.is_listed(bucket)) {
             if (!IN_PLACE) target.add(buckets.row(bucket), [](Total total) { return total; });
             continue;
         }

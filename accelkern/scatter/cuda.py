@@ -110,7 +110,7 @@ class _Desk:
         threads: int = sources.BLOCK,
     ) -> Callable:
         kernel = _kernel(source, kind, variant, self._device, self._gpu.shared_bytes)
-        return functools.partial(kernel, (blocks,), (threads,), shared_mem=shared_bytes)
+        return cuda.bound(kernel, blocks, threads, shared_bytes)
 
 
 @functools.cache

@@ -13,8 +13,9 @@ UPDATES_OF_A_BLOCK = 4096
 # Holding some of the bins in shared memory pays where they are at least this share of all, and
 # take so many updates that neighbours leave in one sector.
 _LEAST_SHARE_HELD, _UPDATES_OF_A_HELD_BIN = 1 / 64, 16
-# Indices that stay in the L2 cache are read again for less than scratch memory costs.
-_CACHED_INDEX_BYTES = 8 << 20
+# Checking so many bytes of indices first takes less time than the device would idle for, if the
+# host had to wait for the sums.
+_CHECKED_INDEX_BYTES = 32 << 20
 # Scratch memory up to this size is cheap to walk, and is kept zeroed for the thread's next call.
 _SMALL_SCRATCH_BYTES = 8 << 20
 # Zipf indices took 360 µs with 2048 slots and 230 with 8192. A window or a short call wants fewer.
@@ -81,7 +82,9 @@ def choose_route(
     if is_listed and (listing := _with_lists(direct, kind, bins, count, has_atomics, gpu)):
         return listing
     # Scratch memory is cleared, read and added to `out`; the other way reads the indices twice.
-    if has_atomics and count * kind.indices.itemsize <= max(_CACHED_INDEX_BYTES, 4 * scratch_bytes):
+    if has_atomics and count * kind.indices.itemsize <= max(
+        _CHECKED_INDEX_BYTES, 4 * scratch_bytes
+    ):
         return direct
 
     into, slots, blocks = "scratch", bins, direct.blocks

@@ -39,7 +39,7 @@ NAME(const char* index_data, const char* value_data, const Plan plan, int64 tick
     if (!choice.any_listed) return;
 
     const auto is_listed = [&](uint32 bucket) {
-        return choice.unlisted == 0 || buckets.is_listed(bucket);
+        return choice.crowded == 0 || buckets.is_listed(bucket);
     };
     const uint32 share = (buckets.count + BLOCK - 1) / BLOCK, first = threadIdx.x * share;
     const uint32 stop = min(first + share, buckets.count);
@@ -81,7 +81,7 @@ NAME(const char* index_data, const char* value_data, const Plan plan, int64 tick
     for (uint32 bucket = threadIdx.x; bucket < buckets.count; bucket += BLOCK) {
         buckets.ends[blockIdx.x * buckets.count + bucket] = uint16(cursors[bucket]);
     }
-    const uint32 totals = IN_PLACE ? 0 : choice.unlisted * BUCKET_BINS;
+    const uint32 totals = IN_PLACE ? 0 : choice.crowded * BUCKET_BINS;
     for (uint32 at = blockIdx.x * BLOCK + threadIdx.x; at < totals; at += gridDim.x * BLOCK) {
         buckets.rows[at] = 0;
     }

@@ -49,7 +49,8 @@ struct Cache {
         fill(owners, 1 << shift, NO_BIN);
     }
     __device__ bool add(Bin bin, Sum term) const {
-        const uint32 slot = hash(bin) >> (32 - shift);
+        // Neighbours keep together, so that they leave in few sectors.
+        const uint32 slot = ((hash(bin / WARP) >> (32 - shift)) + bin % WARP) & ((1 << shift) - 1);
         Bin owner = read_afresh(owners + slot);
         if (owner == NO_BIN) owner = atomicCAS(owners + slot, NO_BIN, bin);
         if (owner != NO_BIN && owner != bin) return false;

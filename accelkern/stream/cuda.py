@@ -88,7 +88,7 @@ def _kernel(loop: Loop, variant: Variant, adds_totals: bool) -> Any:
 
 
 def _bound(loop: Loop, variant: Variant, blocks: int, adds_totals: bool = False) -> Callable:
-    return functools.partial(_kernel(loop, variant, adds_totals), (blocks,), (variant.block,))
+    return cuda.bound(_kernel(loop, variant, adds_totals), blocks, variant.block)
 
 
 class _Launch(NamedTuple):

@@ -151,11 +151,18 @@ class Cuda(Device):
         """This slows every launch, so a process that times never does it."""
         launched, base = self._launched, self.xp.RawKernel
 
-        def launch(kernel: Any, *arguments: Any, **options: Any) -> None:
-            launched.append((kernel, options.get("shared_mem", 0)))
-            base.__call__(kernel, *arguments, **options)
+        class Launch:
+            """Stands for a RawKernel's function, through which all of its launches go."""
 
-        self.xp.RawKernel = type("RawKernel", (base,), {"__call__": launch})
+            def __init__(self, kernel: Any) -> None:
+                self._kernel, self._function = kernel, base.kernel.__get__(kernel)
+                self.ptr = self._function.ptr
+
+            def __call__(self, *arguments: Any, **options: Any) -> None:
+                launched.append((self._kernel, options.get("shared_mem", 0)))
+                self._function(*arguments, **options)
+
+        self.xp.RawKernel = type("RawKernel", (base,), {"kernel": property(Launch)})
 
     def _allocate(self, nbytes: int) -> Any:
         self.xp.get_default_memory_pool().free_all_blocks()

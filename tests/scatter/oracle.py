@@ -8,7 +8,7 @@ from tests.arrays import assert_same_bits, get, moderate, put
 DISTRIBUTIONS = ("uniform", "zipf", "sorted", "one bin", "two bins", "cyclic")
 # (bins, updates) that between them take every route of both back ends.
 ROUTES = [(5, 100), (3, 70_001), (3000, 300_001), (200_000, 90_001), (3_000_000, 5001)]
-LONG_ROUTES = [(7, 2_200_001), (20_000, 2_200_001), (60_000, 8_000_001), (300_000, 2_500_001)]
+LONG_ROUTES = [(7, 8_500_001), (20_000, 2_200_001), (60_000, 8_500_001), (300_000, 2_500_001)]
 LISTED_ROUTE = 5_500_000, 3_200_001
 
 

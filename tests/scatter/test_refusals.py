@@ -17,7 +17,7 @@ def good(xp):
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 @pytest.mark.parametrize(
     ("bins", "count"),
-    [(5, 100), (5, 70_001), (3000, 2_200_001), (200_000, 2_200_001), (3_000_000, 50_001)],
+    [(5, 100), (5, 70_001), (3000, 8_500_001), (200_000, 2_200_001), (3_000_000, 50_001)],
 )
 def test_a_bad_index_anywhere_leaves_out_untouched(xp, dtype, bins, count):
     start, values = draw_values(bins, dtype), put(xp, np.ones(count, dtype))
