@@ -68,7 +68,7 @@ struct Cache {
 // since a compare-and-swap loop lets through one thread at a time.
 struct HotBins {
     static constexpr uint32 ROWS = 64, SLOT_BITS = 11, SLOTS = 1 << SLOT_BITS;
-    // Of 1024 evenly spread bins, this many share a slot in one block out of 500.
+    // Of 1024 samples.
     static constexpr uint32 VOTES = 7;
     static_assert(SLOTS > BLOCK, "a search must end at an empty slot");
 
@@ -78,7 +78,7 @@ struct HotBins {
     };
     Bin bin_in_slot[SLOTS], bin_in_row[ROWS];
     uint8 row_of_slot[SLOTS];
-    uint32 elected;
+    uint32 elected, votes_of_row[ROWS + 1];
 
     __device__ static uint32 home(Bin bin) { return hash(bin) >> (32 - SLOT_BITS); }
     __device__ Copies copies() { return {sums, min(elected, ROWS), 5}; }
@@ -87,6 +87,7 @@ struct HotBins {
     __device__ bool elect(Bin sample) {
         fill(votes, SLOTS, 0u);
         fill(bin_in_slot, SLOTS, NO_BIN);
+        fill(votes_of_row, ROWS + 1, 0u);
         if (threadIdx.x == 0) elected = 0;
         __syncthreads();
         if (sample != NO_BIN) atomicAdd(votes + home(sample), 1);
@@ -95,7 +96,8 @@ struct HotBins {
         if (is_hot) enter(sample);
         if (!__syncthreads_or(is_hot)) return false;
         copies().clear();
-        return true;
+        // Several cold bins may have shared a slot, and a block that looks for them holds up all.
+        return __syncthreads_or(is_hot && atomicAdd(votes_of_row + row_of(sample), 1) + 1 >= VOTES);
     }
 
     __device__ void enter(Bin bin) {
@@ -110,13 +112,18 @@ struct HotBins {
         }
     }
 
-    __device__ bool add(Bin bin, Sum term) {
+    // ROWS for a bin that has none.
+    __device__ uint32 row_of(Bin bin) const {
         uint32 slot = home(bin);
         Bin found;
         while ((found = bin_in_slot[slot]) != bin && found != NO_BIN) slot = (slot + 1) % SLOTS;
-        if (found != bin || row_of_slot[slot] == ROWS) return false;
-        Copies{sums, ROWS, 5}.add(row_of_slot[slot], term);
-        return true;
+        return found == bin ? row_of_slot[slot] : ROWS;
+    }
+
+    __device__ bool add(Bin bin, Sum term) {
+        const uint32 row = row_of(bin);
+        if (row < ROWS) Copies{sums, ROWS, 5}.add(row, term);
+        return row < ROWS;
     }
 
     template <class Take> __device__ void drain(Take take) {
