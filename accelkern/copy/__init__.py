@@ -7,18 +7,32 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import arguments, host
+from ..runtime import arguments
 from ..runtime.arguments import Array
 from ..runtime.cuda import empty_like as cupy_empty_like
 from . import bus, cuda, records
 
-# By array type, once its back end is loaded. Each takes unchecked arguments, and declines with
-# False unless they are plainly alike and apart; that keeps small calls short.
+# CuPy's, once that back end is loaded. It takes unchecked arguments, and declines with False unless
+# they are plainly alike and apart; that keeps small calls short.
 _short_ways: dict[type, Callable[[Any, Any], bool]] = {}
 
 
 def copy(src: Array, out: Array = None) -> Array:
     """A copy of `src`, of any fixed-size dtype."""
+    return _copy(src, out)
+
+
+def copy2d(src: Array, out: Array) -> Array:
+    """Copy `src` to `out`, each in host, pinned host or device memory; returns `out`.
+
+    On return a host destination is complete, and a host source may be reused.
+    """
+    if out is None:
+        arguments.check_array("out", out)
+    return _copy2d(src, out)
+
+
+def _copy_in_python(src: Array, out: Array) -> Array:
     if out is None:
         out = _empty_like(src)
     short_way = _short_ways.get(type(src))
@@ -27,11 +41,7 @@ def copy(src: Array, out: Array = None) -> Array:
     return out
 
 
-def copy2d(src: Array, out: Array) -> Array:
-    """Copy `src` to `out`, each in host, pinned host or device memory; returns `out`.
-
-    On return a host destination is complete, and a host source may be reused.
-    """
+def _copy2d_in_python(src: Array, out: Array) -> Array:
     short_way = _short_ways.get(type(src))
     if short_way is not None and short_way(src, out):
         return out
@@ -43,6 +53,11 @@ def copy2d(src: Array, out: Array) -> Array:
             for pair in records.parts(src, out):
                 bus.transfer(*pair)
     return out
+
+
+# Once the CPU back end is loaded, its entry stands in front of each.
+_copy: Callable = _copy_in_python
+_copy2d: Callable = _copy2d_in_python
 
 
 def _copy_within(src: Array, out: Array) -> None:
@@ -57,7 +72,6 @@ def _copy_within(src: Array, out: Array) -> None:
         return
     for pair in records.parts(src, out):
         backend.copy_checked(*pair)
-    _short_ways[type(src)] = backend.short_way()
 
 
 def _check(src: Array, out: Array) -> None:
@@ -70,11 +84,16 @@ def _check(src: Array, out: Array) -> None:
 
 
 def _empty_like(src: Array) -> Array:
-    if type(src) is np.ndarray:
-        return host.empty_like(src)
     arguments.check_array("src", src)
-    return cupy_empty_like(src) if arguments.is_cuda(src) else host.empty_like(src)
+    return cupy_empty_like(src) if arguments.is_cuda(src) else np.empty_like(src, subok=False)
 
 
 def _backend(array: Array) -> ModuleType:
-    return cuda if arguments.is_cuda(array) else importlib.import_module(".cpu", __package__)
+    """Also opens its short way in."""
+    global _copy, _copy2d
+    if arguments.is_cuda(array):
+        _short_ways[type(array)] = cuda.short_way()
+        return cuda
+    cpu = importlib.import_module(".cpu", __package__)
+    _copy, _copy2d = cpu.in_front_of(_copy_in_python), cpu.in_front_of(_copy2d_in_python)
+    return cpu

@@ -5,73 +5,52 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
 
-from ..runtime import cpython, host, jit, pool, threads
-from ..runtime.intrinsics import address_of, call_task, pointer, stack_words
-from . import cpu_plan
-from .cpu_loops import tiles_task
+from ..runtime import cpython, entries, host, jit, tiles
+from ..runtime.intrinsics import pointer, stack_words
+from .cpu_loops import tile_task
 
-_POOL, _TASK, _NDARRAY, _CACHE_BYTES, _IS_CHECKED = range(5)
-# Two chunks take longer on two cores that share no cache than on one.
-_CHUNKS_WORTH_SHARING = 3
+_WALK, _LOOP, _CACHE_BYTES, _IS_CHECKED = range(4)
+# Up to this many times the size of the cache, writing past it loses up to 30%.
+_MOSTLY_CACHED = 1.5
 
 
 def copy_checked(src: np.ndarray, out: np.ndarray, past_the_cache: bool = False) -> None:
     """For arrays that are alike, apart and not empty."""
-    entry = _bound_entry(True, 0 if past_the_cache else host.cache_bytes())
-    if not entry(src, out):
-        threads.start()
-        entry(src, out)
-
-
-def short_way() -> Callable[[Any, Any], bool]:
-    return _bound_entry(False, host.cache_bytes())
-
-
-_settings: list[np.ndarray] = []  # kept alive for the entries that hold their addresses
+    if in_front_of(None, True, past_the_cache)(np.asarray(src), np.asarray(out)) is None:
+        raise AssertionError("the arguments were not checked")
 
 
 @functools.cache
-def _bound_entry(is_checked: bool, cache_bytes: int) -> Callable[[Any, Any], bool]:
-    words = [threads.POOL_ADDRESS, tiles_task(), id(np.ndarray), cache_bytes, is_checked]
-    _settings.append(settings := np.array(words, np.int64))
-    return functools.partial(_entry(), settings.ctypes.data)
+def in_front_of(
+    otherwise: Callable | None, is_checked: bool = False, past_the_cache: bool = False
+) -> Callable:
+    cache_bytes = 0 if past_the_cache else int(_MOSTLY_CACHED * host.cache_bytes())
+    settings = np.array([tiles.walk_task(), tile_task(), cache_bytes, is_checked], np.int64)
+    return entries.builtin(_entry(), settings, otherwise)
 
 
 @jit.entry
-def _entry() -> tuple[Callable, Any]:
-    """Declines with False what needs a closer look, or threads that have not been started."""
+def _entry() -> Callable:
+    """Takes `src` and `out`, which may be None."""
 
-    def body(settings_address: int, src_object: Any, out_object: Any) -> bool:
-        settings, plan = pointer(settings_address, np.int64), stack_words()
-        src, out = address_of(src_object), address_of(out_object)
-        is_checked = settings[_IS_CHECKED] != 0
-        if not (is_checked or _are_alike(src, out, settings[_NDARRAY])):
-            return False
-        nbytes = cpu_plan.describe(plan, src, out)
-        if nbytes == 0 or not (is_checked or cpu_plan.is_free_of_overlap(plan)):
-            return False
-        tiles, grain = cpu_plan.cut_into_tiles(plan, nbytes, settings[_CACHE_BYTES])
-        state = pointer(settings[_POOL], np.int64)
-        if tiles < _CHUNKS_WORTH_SHARING * grain:
-            call_task(settings[_TASK], plan, 0, tiles, 0)
-        elif state[pool.THREADS]:
-            pool.share_out(state, settings[_TASK], plan, tiles, grain)
-        else:
-            return False
-        return True
+    def body(state: int, arguments: Any, _: int) -> int:
+        settings, src = cpython.words_of(state), arguments[0]
+        dtype = cpython.dtype_of(src)
+        if dtype == 0 or not (settings[_IS_CHECKED] or cpython.is_plain_bytes(dtype)):
+            return entries.DECLINED
+        arrays, plan = stack_words(), pointer(tiles.plan_on_stack(), np.int64)
+        arrays[0] = out = cpython.output_for(src, arguments[1])
+        arrays[1] = src
+        if out == 0:
+            return entries.DECLINED
+        nbytes = tiles.describe(plan, arrays, 2)
+        if nbytes == 0 or (out == arguments[1] and not tiles.can_write_first(plan)):
+            cpython.release(out)
+            return entries.DECLINED
+        if not tiles.is_first(plan, 1):
+            tiles.cut(plan, nbytes, settings[_CACHE_BYTES])
+            tiles.run(plan, settings[_WALK], settings[_LOOP], stack_words())
+        return out
 
-    return body, types.boolean(types.int64, cpython.OBJECT, cpython.OBJECT)
-
-
-@jit.helper
-def _are_alike(src: int, out: int, ndarray: int) -> bool:
-    if cpython.type_of(src) != ndarray or cpython.type_of(out) != ndarray:
-        return False
-    _, rank, extents, dtype, _ = cpython.array_fields(src)
-    _, out_rank, out_extents, out_dtype, flags = cpython.array_fields(out)
-    alike = rank == out_rank and dtype == out_dtype and flags & cpython.WRITEABLE != 0
-    for axis in range(rank):
-        alike = alike and extents[axis] == out_extents[axis]
-    return alike and not (cpython.holds_references(dtype) or cpython.is_void(dtype))
+    return body

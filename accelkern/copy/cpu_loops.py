@@ -3,18 +3,15 @@
 import contextlib
 import functools
 from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from ..runtime import jit
-from ..runtime.intrinsics import WORD, Definition, call, emit_prefetch
+from ..runtime.intrinsics import WORD, call, emit_prefetch
+from ..runtime.tile_loops import Axis, Tile, loop_body
 from ..runtime.vectors import VECTOR_BYTES, Vectors, steps
-from . import cpu_plan
-from .cpu_plan import EXTENT, OUT_STRIDE, SIDES, SRC_STRIDE, axis_of
 
 _SIZES = [1 << power for power in range(VECTOR_BYTES.bit_length())]
 # Shorter rows have too few whole cache lines to be worth aligning.
@@ -24,71 +21,25 @@ _PREFETCH_BYTES = 2048
 # The side of a square that is transposed in registers.
 _MOST_LANES = 16
 _I32 = ir.IntType(32)
+_OUT, _SRC = range(2)
 
 
 @jit.task
-def tiles_task() -> Callable:
-    def body(plan: Any, start: int, stop: int, chunk: int) -> None:
-        row, inner, outer = axis_of(plan, 0), axis_of(plan, 1), axis_of(plan, 2)
-        for tile in range(start, stop):
-            out, src, rest = plan[cpu_plan.OUT], plan[cpu_plan.SRC], tile
-            width, inner_count, outer_count = row[EXTENT], inner[EXTENT], outer[EXTENT]
-            for index in range(plan[cpu_plan.RANK]):
-                if rest == 0:
-                    break
-                count, axis = cpu_plan.steps_along(plan, index), axis_of(plan, index)
-                position = rest % count * (plan[SIDES + index] if index < 3 else 1)
-                rest //= count
-                out += position * axis[OUT_STRIDE]
-                src += position * axis[SRC_STRIDE]
-                width -= position * (index == 0)
-                inner_count -= position * (index == 1)
-                outer_count -= position * (index == 2)
-            _copy_tile(
-                out,
-                src,
-                min(width, plan[SIDES]),
-                (min(inner_count, plan[SIDES + 1]), inner[OUT_STRIDE], inner[SRC_STRIDE]),
-                (min(outer_count, plan[SIDES + 2]), outer[OUT_STRIDE], outer[SRC_STRIDE]),
-                plan[cpu_plan.EXCEEDS_CACHE],
-            )
-
-    return body
+def tile_task() -> Callable:
+    return loop_body(2, lambda context, tile: _Copy(context, tile).emit())
 
 
-@intrinsic
-def _copy_tile(
-    typing: Any, out: Any, src: Any, width: Any, inner: Any, outer: Any, exceeds_cache: Any
-) -> Definition:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        _Tile(context, builder, *values).emit()
-
-    word, axis = types.int64, types.UniTuple(types.int64, 3)
-    return types.void(word, word, word, axis, axis, word), emit
-
-
-class _Axis(NamedTuple):
-    extent: Any
-    out: Any
-    src: Any
-
-
-class _Tile:
+class _Copy:
     """Emits the copy of `inner` × `outer` rows of `width` bytes.
 
     Source and destination are apart, so a last vector may cover bytes a second time.
     """
 
-    def __init__(
-        self, context: Any, builder: Any, out: Any, src: Any, width: Any, *others: Any
-    ) -> None:
-        self.context, self.builder, self.start, self.width = context, builder, (out, src), width
-        *axes, exceeds_cache = others
-        self.inner, self.outer = (
-            _Axis(*(builder.extract_value(axis, field) for field in range(3))) for axis in axes
-        )
-        self.exceeds_cache = builder.trunc(exceeds_cache, ir.IntType(1))
-        self.done = builder.append_basic_block("done")
+    def __init__(self, context: Any, tile: Tile) -> None:
+        self.context, self.builder, self.start = context, tile.builder, tile.start
+        (self.width, _), self.inner, self.outer = tile.axes
+        self.exceeds_cache, self._moved = tile.exceeds_cache, tile.moved
+        self.done = self.builder.append_basic_block("done")
 
     def emit(self) -> None:
         builder, width = self.builder, self.width
@@ -117,10 +68,6 @@ class _Tile:
             yield
             self.builder.branch(self.done)
 
-    def _moved(self, places: Any, axis: _Axis, index: Any) -> list[Any]:
-        pairs = zip(places, (axis.out, axis.src), strict=True)
-        return [self.builder.add(place, self.builder.mul(index, step)) for place, step in pairs]
-
     def _each_row(self, copy_row: Callable[..., None], unroll: int = 1) -> None:
         builder, inner = self.builder, self.inner
         whole = builder.and_(inner.extent, WORD(-unroll))
@@ -134,7 +81,7 @@ class _Tile:
                     copy_row(*self._moved(places, inner, index))
 
     @contextlib.contextmanager
-    def _each_block(self, places: Any, axis: _Axis, length: int) -> Iterator[list[Any]]:
+    def _each_block(self, places: Any, axis: Axis, length: int) -> Iterator[list[Any]]:
         last = self.builder.sub(axis.extent, WORD(length))
         with steps(self.builder, WORD(0), axis.extent, length) as index:
             yield self._moved(places, axis, call(self.builder, "llvm.smin.i64", WORD, index, last))
@@ -145,10 +92,12 @@ class _Tile:
     def _dense_elements(self, size: int) -> None:
         """Whole vectors for a destination without gaps, from a broadcast or transposed source."""
         inner, outer, lanes = self.inner, self.outer, min(_MOST_LANES, VECTOR_BYTES // size)
-        with self.builder.if_then(self._is(inner.out, "==", size)):
+        with self.builder.if_then(self._is(inner.strides[_OUT], "==", size)):
             wide = self._vectors(size, VECTOR_BYTES // size)
             with (
-                self._case(self._is(inner.src, "==", 0), self._is(inner.extent, ">=", wide.lanes)),
+                self._case(
+                    self._is(inner.strides[_SRC], "==", 0), self._is(inner.extent, ">=", wide.lanes)
+                ),
                 self._each_block(self.start, outer, 1) as line,
             ):
                 value = wide.load_repeated(line[1])
@@ -156,7 +105,7 @@ class _Tile:
                     wide.store(value, out)
             are_long = [self._is(axis.extent, ">=", lanes) for axis in (inner, outer)]
             with (
-                self._case(self._is(outer.src, "==", size), *are_long),
+                self._case(self._is(outer.strides[_SRC], "==", size), *are_long),
                 self._each_block(self.start, outer, lanes) as band,
                 self._each_block(band, inner, lanes) as square,
             ):

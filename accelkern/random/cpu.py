@@ -10,11 +10,9 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
 
-from ..runtime import cpython, host, jit, pool, threads
+from ..runtime import cpython, entries, host, jit, layout, threads
 from ..runtime.intrinsics import address_of, call_task, pointer, stack_room, stack_words
-from ..runtime.layout import Shape, Strides
 from ..runtime.vectors import VECTOR_BYTES
 from . import axes
 from .cpu_loops import GROUP_BYTES, groups_task
@@ -37,62 +35,93 @@ _SMALL_TILE = 128
 _tile_on_stack = stack_room(_TILE_ROWS * _ROW_PITCH + 2 * GROUP_BYTES)
 
 _GROUPS, _OUT, _SEED, _BLOCK, _SKIP, _OPTION = range(6)
-_POOL, _DENSE_TASK, _GROUPS_TASK, _ITEMSIZE, _CACHE_BYTES = range(5)
+# A plan is a tuple: these settings, and a function that gives a strided array's job.
+_DENSE_TASK, _GROUPS_TASK, _CACHE_BYTES = range(3)
+# A job's words. Those of a plan from `_tiling` follow.
+_TASK, _COUNT, _GRAIN, _TILING = range(4)
+
+
+def in_front_of(otherwise: Callable | None, plans: dict[np.dtype, tuple]) -> Callable:
+    return entries.builtin(_entry(), plans, otherwise)
 
 
 class Compiled:
     def __init__(self, distribution: str, dtype: np.dtype) -> None:
-        self._groups, self._itemsize = groups_task(distribution, dtype), dtype.itemsize
-        tasks = _dense_task(), self._groups
-        self._settings = np.array(
-            [threads.POOL_ADDRESS, *tasks, dtype.itemsize, host.cache_bytes()], np.int64
-        )
-        # Takes out, seed, block and skip.
-        self.run_plain = functools.partial(_plain_entry(), self._settings.ctypes.data)
+        settings = [_dense_task(), groups_task(distribution, dtype), host.cache_bytes()]
+        self.plan = np.array(settings, np.int64), _strided_job
+        self._fill = in_front_of(None, {dtype: self.plan})
+
+    def run_plain(self, out: np.ndarray, seed: int, block: int, skip: int) -> bool:
+        return self._fill(out, seed, block, skip) is not None
 
     def run(self, out: np.ndarray, seed: int, block: int, skip: int) -> None:
-        itemsize = self._itemsize
-        task, count, grain, option = _job(out.shape, out.strides, itemsize)
-        threads.run(task, count, grain, self._groups, out, seed, block, skip * itemsize, option)
+        if not self.run_plain(np.asarray(out), seed, block, skip):
+            raise AssertionError("the arguments were not checked")
 
 
 @functools.lru_cache(maxsize=1024)
-def _job(shape: Shape, strides: Strides, itemsize: int) -> tuple[int, int, int, object]:
-    """The task that fills such an array, with its count, grain and option."""
-    table, nbytes = axes.in_stream_order(shape, strides, itemsize), math.prod(shape) * itemsize
-    if len(table) == 1 and table[0].stride == itemsize:
-        return _dense_task(), nbytes, _grain_for.py_func(nbytes), nbytes > host.cache_bytes()
-    plan, tiles = _tiling(table, itemsize)
-    return _tiles_task(itemsize), tiles, -(-tiles * _TILE_BYTES // nbytes), plan
-
-
-@jit.helper
-def _grain_for(nbytes: int) -> int:
-    return _CHUNK_BYTES * ((nbytes - 1) // (_CHUNK_BYTES * _MAX_CHUNKS) + 1)
+def _strided_job(described: bytes) -> np.ndarray | None:
+    """From the item size and each axis's extent and stride. None if the array overlaps itself."""
+    itemsize, *pairs = np.frombuffer(described, np.int64).tolist()
+    shape, strides = tuple(pairs[::2]), tuple(pairs[1::2])
+    if layout.overlaps_itself(shape, strides, itemsize):
+        return None
+    plan, tiles = _tiling(axes.in_stream_order(shape, strides, itemsize), itemsize)
+    grain = -(-tiles * _TILE_BYTES // (math.prod(shape) * itemsize))
+    return np.array([_tiles_task(itemsize), tiles, grain, *plan], np.int64)
 
 
 @jit.entry
-def _plain_entry() -> tuple[Callable, Any]:
-    def body(settings_address: int, out: Any, seed: int, block: int, skip: int) -> bool:
-        settings, words = pointer(settings_address, np.int64), stack_words()
-        state = pointer(settings[_POOL], np.int64)
-        data, rank, extents, _, flags = cpython.array_fields(address_of(out))
-        nbytes = settings[_ITEMSIZE]
-        for axis in range(rank):
-            nbytes *= extents[axis]
-        plain = cpython.C_CONTIGUOUS | cpython.WRITEABLE
-        if flags & plain != plain or (nbytes > _CHUNK_BYTES and state[pool.THREADS] == 0):
-            return False
-        words[_GROUPS], words[_OUT], words[_SEED] = settings[_GROUPS_TASK], data, seed
-        words[_BLOCK], words[_SKIP] = block, skip * settings[_ITEMSIZE]
-        words[_OPTION] = nbytes > settings[_CACHE_BYTES]
-        if nbytes <= _CHUNK_BYTES:
-            call_task(settings[_DENSE_TASK], words, 0, nbytes, 0)
-        else:
-            pool.share_out(state, settings[_DENSE_TASK], words, nbytes, _grain_for(nbytes))
-        return True
+def _entry() -> Callable:
+    """Takes `out`, the seed, and either the offset or a block and the values of it to skip."""
 
-    return body, types.boolean(types.int64, cpython.OBJECT, types.uint64, types.uint64, types.int64)
+    def body(plans: int, arguments: Any, count: int) -> int:
+        out, words = arguments[0], stack_words()
+        dtype = cpython.dtype_of(out)
+        plan = cpython.lookup(plans, dtype) if dtype else 0
+        seed, is_seed = cpython.as_unsigned(arguments[1])
+        position, is_position = cpython.as_unsigned(arguments[2])
+        if not (plan and is_seed and is_position):
+            return entries.DECLINED
+        items, itemsize = cpython.tuple_fields(plan)[0], cpython.itemsize(dtype)
+        settings, nbytes = cpython.words_of(items[0]), cpython.size_of(out) * itemsize
+        data, _, _, _, _, flags = cpython.array_fields(out)
+        if nbytes == 0 or flags & cpython.WRITEABLE == 0:
+            return entries.DECLINED
+        words[_GROUPS], words[_OUT], words[_SEED] = settings[_GROUPS_TASK], data, seed
+        if count == 3:
+            block, skip = divmod(np.uint64(position), np.uint64(BLOCK_BYTES // itemsize))
+            words[_BLOCK], words[_SKIP] = block, np.int64(skip) * itemsize
+        else:
+            words[_BLOCK], words[_SKIP] = position, cpython.low_64_bits(arguments[3]) * itemsize
+
+        if flags & cpython.C_CONTIGUOUS:
+            words[_OPTION] = nbytes > settings[_CACHE_BYTES]
+            grain = _CHUNK_BYTES * ((nbytes - 1) // (_CHUNK_BYTES * _MAX_CHUNKS) + 1)
+            threads.run_chunks(settings[_DENSE_TASK], words, nbytes, grain)
+        elif not _fill_strided(words, out, items[1]):
+            return entries.DECLINED
+        cpython.retain(out)
+        return out
+
+    return body
+
+
+@jit.helper
+def _fill_strided(words: Any, out: int, job_for: int) -> bool:
+    _, rank, extents, strides, dtype, _ = cpython.array_fields(out)
+    described = stack_words()
+    described[0] = cpython.itemsize(dtype)
+    for axis in range(rank):
+        described[1 + 2 * axis], described[2 + 2 * axis] = extents[axis], strides[axis]
+    answer = cpython.ask(job_for, address_of(described), 8 * (1 + 2 * rank))
+    has_job = answer != 0 and answer != cpython.none()
+    if has_job:
+        job = cpython.words_of(answer)
+        words[_OPTION] = address_of(job) + 8 * _TILING
+        threads.run_chunks(job[_TASK], words, job[_COUNT], job[_GRAIN])
+    cpython.release(answer)
+    return has_job
 
 
 @jit.task
@@ -137,7 +166,7 @@ def _write_part(words: Any, start: int, stop: int) -> None:
 _WIDTH, _HEIGHT, _ROW_AXIS, _RANK, _AXES = range(5)
 
 
-def _tiling(table: list[axes.Axis], itemsize: int) -> tuple[np.ndarray, int]:
+def _tiling(table: list[axes.Axis], itemsize: int) -> tuple[list[int], int]:
     """A plan for `_tiles_task`, and the number of tiles.
 
     A tile's rows lie along the axis that is densest in memory, and its columns follow the stream
@@ -150,7 +179,7 @@ def _tiling(table: list[axes.Axis], itemsize: int) -> tuple[np.ndarray, int]:
     width = columns if columns * itemsize <= 2 * _ROW_BYTES else _ROW_BYTES // itemsize
     height = _TILE_ROWS if width < columns else _TILE_BYTES // (width * itemsize)
     sheets = table[-1].extent * table[-1].step // (rows * columns)
-    plan = np.array([width, height, index, len(table), *np.ravel(table)], np.int64)
+    plan = [width, height, index, len(table), *np.ravel(table)]
     return plan, sheets * -(-rows // height) * -(-columns // width)
 
 

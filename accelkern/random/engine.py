@@ -1,6 +1,7 @@
 """Checks a fill, and hands it to the back end that its array chooses."""
 
 import importlib
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ _SEEDS = _BLOCKS = 1 << 64
 class Fill:
     """One distribution, for both back ends.
 
-    A back end's `run_plain` declines with False unless `out` is writable and C-contiguous; that
+    A back end's `run_plain` declines with False unless `out` is plainly fit to be written; that
     keeps small calls short. Its `run` takes anything that has passed the checks. Both are given
     the first value as a block, and the number of that block's values to skip.
     """
@@ -23,8 +24,11 @@ class Fill:
     def __init__(self, distribution: str, dtypes: tuple[str, ...]) -> None:
         self.distribution, self.dtypes = distribution, dtypes
         self._compiled: dict[tuple[type, np.dtype], Any] = {}
+        self._cpu_plans: dict[np.dtype, tuple] = {}
+        # Takes `out`, the seed and the offset. The CPU's entry will stand in front of it.
+        self.run: Callable[..., Array] = self._run
 
-    def run(self, out: Array, seed: int, offset: int) -> Array:
+    def _run(self, out: Array, seed: int, offset: int) -> Array:
         try:
             compiled = self._compiled[type(out), out.dtype]
         except (AttributeError, KeyError, TypeError):
@@ -48,6 +52,9 @@ class Fill:
             ".cuda" if arguments.is_cuda(out) else ".cpu", __package__
         )
         compiled = backend.Compiled(self.distribution, np.dtype(out.dtype.type))
+        if not arguments.is_cuda(out):
+            self._cpu_plans.setdefault(out.dtype, compiled.plan)
+            self.run = backend.in_front_of(self._run, self._cpu_plans)
         self._compiled[type(out), out.dtype] = compiled
         return compiled
 

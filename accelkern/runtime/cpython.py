@@ -2,34 +2,35 @@
 
 Reading an array's header here costs a few nanoseconds, where Numba's unboxing or `array.ctypes`
 cost more than a small kernel does, and it works for dtypes that Numba does not know.
+A function that returns a new reference returns 0 on failure, and leaves its exception set.
 """
 
+import ctypes
+import sys
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
-from numba.extending import NativeValue, intrinsic, models, register_model, unbox
+from numba.extending import intrinsic
 
 from . import jit
-from .intrinsics import WORD, Definition, call, pointer
+from .intrinsics import WORD, Definition, address_of, call, linked_address, pointer, stack_words
 
 # Bytes from an object's address to its own fields. A scalar's value is the first of them.
 HEADER = object.__basicsize__
+_TUPLE_HEADER = tuple.__basicsize__
 
-C_CONTIGUOUS, F_CONTIGUOUS, WRITEABLE = 0x1, 0x2, 0x400
+C_CONTIGUOUS, WRITEABLE = 0x1, 0x400
 _VOID_NUMBER = np.dtype(np.void).num
+_KEEP_ORDER, _EQUAL = 2, 2
 
-
-class _AnyObject(types.Opaque):
-    pass
-
-
-register_model(_AnyObject)(models.OpaqueModel)
-unbox(_AnyObject)(lambda kind, instance, converter: NativeValue(instance))
-
-# The type of an entry's parameter that takes any object as it is; `address_of` gives its address.
-OBJECT = _AnyObject("object")
+none = linked_address("None", id(None))
+int_type = linked_address("int", id(int))
+_float_type = linked_address("float", id(float))
+ndarray_type = linked_address("ndarray", id(np.ndarray))
+_int64_type = linked_address("int64", id(np.int64))
+_float64_type = linked_address("float64", id(np.float64))
 
 
 def _c_function(name: str, result: Any, *parameters: Any) -> Any:
@@ -42,9 +43,8 @@ def _c_function(name: str, result: Any, *parameters: Any) -> Any:
             for position, kind in enumerate(parameters):
                 word = builder.extract_value(values[0], position)
                 word = context.cast(builder, word, signature.args[0][position], types.int64)
-                cast.append(
-                    builder.inttoptr(word, kind) if kind.is_pointer else builder.trunc(word, kind)
-                )
+                convert = builder.bitcast if kind == _DOUBLE else builder.trunc
+                cast.append((builder.inttoptr if kind.is_pointer else convert)(word, kind))
             value = call(builder, name, result, *cast)
             if result == _VOID:
                 return WORD(0)
@@ -55,20 +55,48 @@ def _c_function(name: str, result: Any, *parameters: Any) -> Any:
     return function
 
 
-_VOID, _INT, _POINTER = ir.VoidType(), ir.IntType(32), ir.IntType(8).as_pointer()
+def _numpy_function(slot: int, result: Any, *parameters: Any) -> Any:
+    """The same for NumPy, which publishes its functions in a table whose slots never change."""
+    prototype = ctypes.PYFUNCTYPE(
+        ctypes.POINTER(ctypes.c_size_t), ctypes.py_object, ctypes.c_char_p
+    )
+    open_capsule = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))
+    table = open_capsule(sys.modules["numpy._core._multiarray_umath"]._ARRAY_API, None)
+    binding.add_symbol(name := f"accelkern_numpy_{slot}", table[slot])
+    return _c_function(name, result, *parameters)
 
-tuple_size = _c_function("PyTuple_Size", WORD, _POINTER)
-tuple_item = _c_function("PyTuple_GetItem", _POINTER, _POINTER, WORD)
+
+_VOID, _INT, _POINTER = ir.VoidType(), ir.IntType(32), ir.IntType(8).as_pointer()
+_DOUBLE = ir.DoubleType()
+
+retain = _c_function("Py_IncRef", _VOID, _POINTER)
+release = _c_function("Py_DecRef", _VOID, _POINTER)  # 0 is allowed
+has_failed = _c_function("PyErr_Occurred", _POINTER)
+forget_failure = _c_function("PyErr_Clear", _VOID)
+vectorcall = _c_function("PyObject_Vectorcall", _POINTER, _POINTER, _POINTER, WORD, _POINTER)
+_call_with = _c_function("PyObject_CallOneArg", _POINTER, _POINTER, _POINTER)
+_new_bytes = _c_function("PyBytes_FromStringAndSize", _POINTER, _POINTER, WORD)
+_compare = _c_function("PyObject_RichCompareBool", _INT, _POINTER, _POINTER, _INT)
+lookup = _c_function("PyDict_GetItem", _POINTER, _POINTER, _POINTER)  # borrowed, or 0
 low_64_bits = _c_function("PyLong_AsUnsignedLongLongMask", WORD, _POINTER)
+_unsigned = _c_function("PyLong_AsUnsignedLongLong", WORD, _POINTER)
+_as_int = _c_function("PyNumber_Index", _POINTER, _POINTER)
+_as_float = _c_function("PyNumber_Float", _POINTER, _POINTER)
+float_from_bits = _c_function("PyFloat_FromDouble", _POINTER, _DOUBLE)
 is_subtype = _c_function("PyType_IsSubtype", _INT, _POINTER, _POINTER)
-allocate = _c_function("PyMem_RawMalloc", _POINTER, WORD)
-free = _c_function("PyMem_RawFree", _VOID, _POINTER)
 release_gil = _c_function("PyEval_SaveThread", _POINTER)
 acquire_gil = _c_function("PyEval_RestoreThread", _VOID, _POINTER)
 # These locks need no GIL, and are the one way to sleep and wake that every platform has.
 new_lock = _c_function("PyThread_allocate_lock", _POINTER)
 acquire_lock = _c_function("PyThread_acquire_lock_timed", _INT, _POINTER, WORD, _INT)
 release_lock = _c_function("PyThread_release_lock", _VOID, _POINTER)
+
+# PyArray_Scalar(data, dtype, 0), Pack(dtype, data, value), NewLikeArray, Zeros and Empty.
+new_scalar = _numpy_function(60, _POINTER, _POINTER, _POINTER, _POINTER)
+pack = _numpy_function(65, _INT, _POINTER, _POINTER, _POINTER)
+_new_like = _numpy_function(277, _POINTER, _POINTER, _INT, _POINTER, _INT)
+_new_zeros = _numpy_function(183, _POINTER, _INT, _POINTER, _POINTER, _INT)
+_new_empty = _numpy_function(184, _POINTER, _INT, _POINTER, _POINTER, _INT)
 
 
 @jit.helper
@@ -77,15 +105,29 @@ def type_of(instance: int) -> int:
 
 
 @jit.helper
-def array_fields(array: int) -> tuple[int, int, Any, int, int]:
-    """The data address, rank, extents, dtype object and flags, as PyArrayObject lays them out."""
-    words, ints = pointer(array + HEADER, np.int64), pointer(array + HEADER, np.int32)
-    return words[0], ints[2], pointer(words[2], np.int64), words[5], ints[12]
+def tuple_fields(instance: int) -> tuple[Any, int]:
+    """The items, and how many they are."""
+    return pointer(instance + _TUPLE_HEADER, np.int64), pointer(instance + HEADER, np.int64)[0]
 
 
 @jit.helper
-def array_strides(array: int) -> Any:
-    return pointer(pointer(array + HEADER, np.int64)[3], np.int64)
+def array_fields(array: int) -> tuple[int, int, Any, Any, int, int]:
+    """The data address, rank, extents, strides, dtype and flags, as PyArrayObject has them."""
+    words, ints = pointer(array + HEADER, np.int64), pointer(array + HEADER, np.int32)
+    extents, strides = pointer(words[2], np.int64), pointer(words[3], np.int64)
+    return words[0], ints[2], extents, strides, words[5], ints[12]
+
+
+@jit.helper
+def words_of(array: int) -> Any:
+    """The elements of an int64 array."""
+    return pointer(pointer(array + HEADER, np.int64)[0], np.int64)
+
+
+@jit.helper
+def dtype_of(instance: int) -> int:
+    """0 unless it is an ndarray, and of no subclass."""
+    return array_fields(instance)[4] if type_of(instance) == ndarray_type() else 0
 
 
 @jit.helper
@@ -95,12 +137,98 @@ def itemsize(dtype: int) -> int:
 
 
 @jit.helper
-def holds_references(dtype: int) -> bool:
-    """`dtype.hasobject`, which is the lowest of its flags."""
-    return pointer(dtype + HEADER, np.int64)[2] & 1 != 0
+def is_plain_bytes(dtype: int) -> bool:
+    """Whether it has no references (the lowest of its flags), and is neither raw nor structured."""
+    words, ints = pointer(dtype + HEADER, np.int64), pointer(dtype + HEADER, np.int32)
+    return words[2] & 1 == 0 and ints[3] != _VOID_NUMBER
 
 
 @jit.helper
-def is_void(dtype: int) -> bool:
-    """Whether `dtype.num` is that of raw bytes, which structured dtypes share."""
-    return pointer(dtype + HEADER, np.int32)[3] == _VOID_NUMBER
+def size_of(array: int) -> int:
+    _, rank, extents, _, _, _ = array_fields(array)
+    size = 1
+    for axis in range(rank):
+        size *= extents[axis]
+    return size
+
+
+@jit.helper
+def are_alike(array: int, other: int) -> bool:
+    """Whether `other`, which may be anything, is an ndarray with the shape and dtype of `array`."""
+    return has_dtype(other, array_fields(array)[4]) and have_one_shape(array, other)
+
+
+@jit.helper
+def has_dtype(instance: int, dtype: int) -> bool:
+    # An array that was unpickled has a dtype object of its own.
+    its_dtype = dtype_of(instance)
+    return its_dtype == dtype or (its_dtype != 0 and _compare(dtype, its_dtype, _EQUAL) == 1)
+
+
+@jit.helper
+def have_one_shape(array: int, other: int) -> bool:
+    _, rank, extents, _, _, _ = array_fields(array)
+    _, its_rank, its_extents, _, _, _ = array_fields(other)
+    axis = 0
+    while axis < rank == its_rank and extents[axis] == its_extents[axis]:
+        axis += 1
+    return axis == rank == its_rank
+
+
+@jit.helper
+def output_for(array: int, out: int) -> int:
+    """A new reference to `out` if it is like `array` and writable, or to a new array for None."""
+    if out == none():
+        return _new_like(array, _KEEP_ORDER, 0, 0)
+    if not (are_alike(array, out) and array_fields(out)[5] & WRITEABLE):
+        return 0
+    retain(out)
+    return out
+
+
+@jit.helper
+def new_vector(length: int, dtype: int, is_zeroed: bool) -> int:
+    extents = stack_words()
+    extents[0], shape = length, address_of(extents)
+    retain(dtype)  # for the array
+    return _new_zeros(1, shape, dtype, 0) if is_zeroed else _new_empty(1, shape, dtype, 0)
+
+
+@jit.helper
+def store_scalar(value: int, dtype: int, is_float: bool, address: int) -> bool:
+    """Write `value` in that dtype. Declines all but the usual types, and what does not fit."""
+    kind = type_of(value)
+    if kind == pointer(dtype + HEADER, np.int64)[0]:  # dtype.type
+        for byte in range(itemsize(dtype)):
+            pointer(address, np.uint8)[byte] = pointer(value + HEADER, np.uint8)[byte]
+        return True
+    is_whole = kind == int_type() or kind == _int64_type()
+    if not (is_whole or (is_float and (kind == _float_type() or kind == _float64_type()))):
+        return False
+    number = _as_float(value) if is_float else _as_int(value)
+    fits = number != 0 and pack(dtype, address, number) == 0
+    release(number)
+    if not fits:
+        forget_failure()
+    return fits
+
+
+@jit.helper
+def as_unsigned(value: int) -> tuple[int, bool]:
+    """The bits of an int in range(2**64), and whether it is one."""
+    if type_of(value) != int_type():
+        return 0, False
+    bits = _unsigned(value)
+    if bits == -1 and has_failed():
+        forget_failure()
+        return 0, False
+    return bits, True
+
+
+@jit.helper
+def ask(function: int, question: int, nbytes: int) -> int:
+    """A new reference to what a Python function returns for the bytes at `question`."""
+    argument = _new_bytes(question, nbytes)
+    answer = _call_with(function, argument) if argument else 0
+    release(argument)
+    return answer

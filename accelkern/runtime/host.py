@@ -1,11 +1,9 @@
-"""The machine that CPU kernels run on: its cores, its caches and its memory."""
+"""The machine that CPU kernels run on: its cores and its caches."""
 
 import functools
 import math
 import os
 from pathlib import Path
-
-import numpy as np
 
 # A middling server's, for systems that do not publish their cache sizes.
 _ASSUMED_CACHE_BYTES = 32 << 20
@@ -38,9 +36,3 @@ def cache_bytes() -> int:
     files = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
     sizes = [int(file.read_text().strip().removesuffix("K")) << 10 for file in files]
     return max(sizes, default=_ASSUMED_CACHE_BYTES)
-
-
-def empty_like(array: np.ndarray) -> np.ndarray:
-    if array.ndim == 1:  # in a third of the time
-        return np.empty(len(array), array.dtype)
-    return np.empty_like(array, subok=False)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
@@ -31,12 +31,29 @@ def pointer(typing: Any, address: Any, element: Any) -> Definition:
 
 @intrinsic
 def address_of(typing: Any, value: Any) -> Definition:
-    """The address in a pointer, or that of a Python object."""
+    """The address in a pointer."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.ptrtoint(values[0], WORD)
 
     return types.int64(value), emit
+
+
+def linked_address(name: str, address: int) -> Any:
+    """Makes a function that gives this address. The linker fills it in, so code can be cached."""
+    symbol = f"accelkern_{name}"
+    binding.add_symbol(symbol, address)
+
+    @intrinsic
+    def linked(typing: Any) -> Definition:
+        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+            if symbol not in builder.module.globals:
+                ir.GlobalVariable(builder.module, ir.ArrayType(WORD, 0), symbol)
+            return builder.ptrtoint(builder.module.globals[symbol], WORD)
+
+        return types.int64(), emit
+
+    return linked
 
 
 @intrinsic
@@ -105,15 +122,23 @@ def pause(typing: Any) -> Definition:
     return types.void(), emit
 
 
+def _emit_call_by_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    result = ir.VoidType() if signature.return_type == types.void else WORD
+    kind = ir.FunctionType(result, [value.type for value in values[1:]])
+    value = builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
+    return value if result == WORD else None
+
+
 @intrinsic
 def call_task(
     typing: Any, task: Any, arguments: Any, start: Any, stop: Any, chunk: Any
 ) -> Definition:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        kind = ir.FunctionType(ir.VoidType(), [value.type for value in values[1:]])
-        builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
+    return types.void(types.int64, *jit.TASK.args), _emit_call_by_address
 
-    return types.void(types.int64, *jit.TASK.args), emit
+
+@intrinsic
+def call_entry(typing: Any, entry: Any, state: Any, arguments: Any, count: Any) -> Definition:
+    return types.int64(types.int64, *jit.ENTRY.args), _emit_call_by_address
 
 
 def emit_prefetch(builder: Any, address: Any) -> None:

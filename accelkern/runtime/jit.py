@@ -31,12 +31,15 @@ from numba.core.runtime import rtsys
 
 # task(arguments, start, stop, chunk): see threads.run.
 TASK = types.void(types.CPointer(types.int64), types.int64, types.int64, types.int64)
+# entry(state, arguments, count): see entries.builtin.
+ENTRY = types.int64(types.int64, types.CPointer(types.int64), types.int64)
 
 _CODE_SETTINGS = ("OPT", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT")
+_OPTIONS = {"error_model": "numpy"}
 
 # For what tasks and entries call. It is compiled into them, and cached with them. Helpers belong at
 # a module's top level: those of a factory would share one symbol among all its variants.
-helper = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+helper = numba.njit(**_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 # A child that is forked during a compilation would wait for this lock for ever.
 if hasattr(os, "register_at_fork"):
@@ -52,56 +55,36 @@ def task(factory: Callable[..., Callable]) -> Callable[..., int]:
 
     The factory's arguments pick the variant. Their reprs must tell all variants apart.
     """
-
-    def build(body: Callable, cache: NullCache) -> int:
-        function = CFunc(body, (TASK.args, TASK.return_type), {}, {"error_model": "numpy"})
-        function._cache = cache
-        function.compile()
-        _keep_alive.append(function)
-        return function.address
-
-    return _cached(factory, build)
+    return _cached(factory, TASK)
 
 
-def entry(factory: Callable[..., tuple[Callable, Any]]) -> Callable[..., Callable]:
-    """Like `task`, for a function that Python calls: the factory returns (body, signature).
-
-    The result skips Numba's type dispatch, so its caller answers for the argument types.
-    """
-
-    def build(definition: tuple[Callable, Any], cache: NullCache) -> Callable:
-        body, signature = definition
-        function = numba.njit(error_model="numpy", no_cfunc_wrapper=True)(body)
-        function._cache = cache
-        _keep_alive.append(function)
-        return function.compile(signature)
-
-    return _cached(factory, build)
+def entry(factory: Callable[..., Callable]) -> Callable[..., int]:
+    """Like `task`, for a function that Python calls."""
+    return _cached(factory, ENTRY)
 
 
-_keep_alive: list[object] = []
-
-
-def _cached(factory: Callable, build: Callable[[Any, NullCache], Any]) -> Callable[..., Any]:
+def _cached(factory: Callable[..., Callable], signature: Any) -> Callable[..., int]:
     # Hashed now, while the files still are what was imported.
     sources = (
         _hash_sources(Path(__file__).parent),
         _hash_sources(Path(inspect.getfile(factory)).parent),
     )
-    built: dict[str, Any] = {}
+    built: dict[str, CFunc] = {}
 
     @functools.cache
     @global_compiler_lock
-    def variant(*arguments: object) -> Any:
+    def variant(*arguments: object) -> int:
         identity = (factory.__module__, factory.__qualname__, arguments, sources, _compiler())
         key = hashlib.sha256(repr(identity).encode()).hexdigest()
         if key not in built:  # another thread may have come first
-            definition = factory(*arguments)
-            body = definition[0] if isinstance(definition, tuple) else definition
+            body = factory(*arguments)
             # The name becomes a symbol, which kernels from different processes must not share.
             body.__qualname__ = f"{factory.__name__}_{key[:16]}"
-            built[key] = build(definition, _DiskCache(key))
-        return built[key]
+            function = CFunc(body, (signature.args, signature.return_type), {}, _OPTIONS)
+            function._cache = _DiskCache(key)
+            function.compile()
+            built[key] = function
+        return built[key].address
 
     return variant
 

@@ -23,7 +23,7 @@ from .intrinsics import (
 LINE = 16  # words in the largest cache line, 128 bytes
 
 # Set when the pool starts. THREADS counts the caller, and is 0 before that.
-THREADS, STOPPING, NAP_LOCK, NDARRAY, INT = range(5)
+THREADS, STOPPING, NAP_LOCK = range(3)
 TAKEN = LINE
 # The job. EPOCH is odd while one is open.
 EPOCH, TASK, ARGUMENTS, COUNT, GRAIN, SHARES = range(2 * LINE, 2 * LINE + 6)

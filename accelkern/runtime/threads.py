@@ -9,17 +9,21 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba import types
 
-from . import cpython, host, jit, pool
-from .intrinsics import STACK_WORDS, address_of, atomic_exchange, pointer, stack_words
+from . import cpython, entries, host, jit, pool
+from .intrinsics import (
+    STACK_WORDS,
+    atomic_exchange,
+    call_task,
+    linked_address,
+    pointer,
+    stack_words,
+)
 
 _POOL_WORDS = pool.SEATS + (numba.config.NUMBA_NUM_THREADS + 1) * pool.LINE
 _storage = np.zeros(_POOL_WORDS, np.int64)
 _state = _storage[-_storage.ctypes.data // 8 % pool.LINE :]
-_state[pool.NDARRAY], _state[pool.INT] = id(np.ndarray), id(int)
-# For entries that call pool.share_out themselves.
-POOL_ADDRESS = _state.ctypes.data
+_state_address = linked_address("pool", _state.ctypes.data)
 
 _workers: list[threading.Thread] = []
 _starting = threading.Lock()
@@ -39,27 +43,58 @@ def run(task: int, count: int, grain: int, *arguments: object) -> None:
     """
     if len(arguments) > STACK_WORDS:
         raise ValueError(f"a task takes at most {STACK_WORDS} arguments")
-    if count > grain and not _state[pool.THREADS]:
-        start()
-    _run_entry()(POOL_ADDRESS, task, count, grain, arguments)
+    _run_builtin()(task, count, grain, *arguments)
+
+
+@functools.cache
+def _run_builtin() -> Callable:
+    return entries.builtin(_run_entry(), None)
 
 
 @jit.entry
-def _run_entry() -> tuple[Callable, Any]:
-    def body(pool_address: int, task: int, count: int, grain: int, arguments: Any) -> None:
-        state, items = pointer(pool_address, np.int64), address_of(arguments)
+def _run_entry() -> Callable:
+    def body(_: int, arguments: Any, count: int) -> int:
         words = stack_words()
-        for position in range(cpython.tuple_size(items)):
-            item = cpython.tuple_item(items, position)
-            if cpython.is_subtype(cpython.type_of(item), state[pool.INT]):
+        for position in range(count - 3):
+            item = arguments[3 + position]
+            if cpython.is_subtype(cpython.type_of(item), cpython.int_type()):
                 words[position] = cpython.low_64_bits(item)
-            elif cpython.is_subtype(cpython.type_of(item), state[pool.NDARRAY]):
+            elif cpython.is_subtype(cpython.type_of(item), cpython.ndarray_type()):
                 words[position] = cpython.array_fields(item)[0]
             else:
                 words[position] = item + cpython.HEADER
-        pool.share_out(state, task, words, count, grain)
+        task, items = cpython.low_64_bits(arguments[0]), cpython.low_64_bits(arguments[1])
+        share_out(task, words, items, cpython.low_64_bits(arguments[2]))
+        cpython.retain(cpython.none())
+        return cpython.none()
 
-    return body, types.void(types.int64, types.int64, types.int64, types.int64, cpython.OBJECT)
+    return body
+
+
+@jit.helper
+def share_out(task: int, words: Any, count: int, grain: int) -> None:
+    """`run`, for entries."""
+    if count > grain:
+        started_threads()
+    pool.share_out(pointer(_state_address(), np.int64), task, words, count, grain)
+
+
+@jit.helper
+def run_chunks(task: int, words: Any, count: int, grain: int) -> None:
+    """Like `share_out`, but a single chunk keeps the GIL, which could take long to get back."""
+    if count <= grain:
+        call_task(task, words, 0, count, 0)
+    else:
+        share_out(task, words, count, grain)
+
+
+@jit.helper
+def started_threads() -> int:
+    """How many threads share a job. Where starting them raises, the caller works alone."""
+    state = pointer(_state_address(), np.int64)
+    if state[pool.THREADS] == 0 and not cpython.has_failed():
+        cpython.release(cpython.vectorcall(_start_address(), 0, 0, 0))
+    return max(state[pool.THREADS], 1)
 
 
 _PREPARE, _SERVE, _STOP = range(3)
@@ -68,7 +103,7 @@ _PREPARE, _SERVE, _STOP = range(3)
 @jit.task
 def _lifecycle_task() -> Callable:
     def body(words: Any, _start: int, _stop: int, _chunk: int) -> None:
-        state, action, thread = pointer(words[0], np.int64), words[1], words[2]
+        state, action, thread = pointer(_state_address(), np.int64), words[0], words[1]
         if action == _PREPARE:
             state[pool.NAP_LOCK] = pool.held_lock()
             for worker in range(1, thread):
@@ -84,11 +119,10 @@ def _lifecycle_task() -> Callable:
 
 
 def _lifecycle(action: int, thread: int = 0) -> None:
-    run(_lifecycle_task(), 1, 1, POOL_ADDRESS, action, thread)
+    run(_lifecycle_task(), 1, 1, action, thread)
 
 
-def start() -> None:
-    """Start the workers, which entries that call pool.share_out themselves cannot do."""
+def _start() -> None:
     with _starting:
         if _state[pool.THREADS]:
             return
@@ -103,6 +137,9 @@ def start() -> None:
                 break
             _workers.append(worker)
         _state[pool.THREADS] = len(_workers) + 1
+
+
+_start_address = linked_address("start", id(_start))
 
 
 @atexit.register

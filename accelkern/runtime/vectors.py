@@ -39,6 +39,10 @@ class Vectors:
     def constant(self, element: Any, value: float) -> Any:
         return self.of(element)([value] * self.lanes)
 
+    def repeated(self, value: Any) -> Any:
+        first = self.builder.insert_element(self.of(value.type)(ir.Undefined), value, _I32(0))
+        return self.builder.shuffle_vector(first, first, self.constant(_I32, 0))
+
     def load(self, address: Any) -> Any:
         place = self.builder.inttoptr(address, self.stored.as_pointer())
         return self.widen(self.builder.load(place, align=1))
@@ -47,8 +51,28 @@ class Vectors:
         """One element, in every lane."""
         builder = self.builder
         value = builder.load(builder.inttoptr(address, self.stored.element.as_pointer()), align=1)
-        first = builder.insert_element(self.stored(ir.Undefined), value, _I32(0))
-        return self.widen(builder.shuffle_vector(first, first, self.constant(_I32, 0)))
+        return self.widen(self.repeated(value))
+
+    def load_spaced(self, address: Any, stride: Any) -> Any:
+        vector = self.stored(ir.Undefined)
+        for lane, place in self._places(address, stride):
+            vector = self.builder.insert_element(vector, self.builder.load(place, align=1), lane)
+        return self.widen(vector)
+
+    def load_backwards(self, address: Any) -> Any:
+        last = self.builder.sub(address, WORD((self.lanes - 1) * self.dtype.itemsize))
+        value = self.load(last)
+        return self.builder.shuffle_vector(value, value, self.of(_I32)([*range(self.lanes)][::-1]))
+
+    def store_spaced(self, value: Any, address: Any, stride: Any) -> None:
+        stored = self.narrow(value)
+        for lane, place in self._places(address, stride):
+            self.builder.store(self.builder.extract_element(stored, lane), place, align=1)
+
+    def _places(self, address: Any, stride: Any) -> Iterator[tuple[Any, Any]]:
+        for lane in range(self.lanes):
+            place = self.builder.add(address, self.builder.mul(stride, WORD(lane)))
+            yield _I32(lane), self.builder.inttoptr(place, self.stored.element.as_pointer())
 
     def store(self, value: Any, address: Any, bypass_cache: bool = False) -> None:
         """`bypass_cache` needs an aligned address, and a fence after the last store."""

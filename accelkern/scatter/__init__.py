@@ -4,6 +4,8 @@ import contextlib
 import functools
 import importlib
 import operator
+from collections.abc import Callable
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -25,6 +27,15 @@ def scatter_add(out: Array, indices: Array, values: Any) -> Array:
     `values` is a scalar, or an array with the shape of `indices` and the dtype of `out`.
     An index out of range raises IndexError and leaves `out` as it was.
     """
+    return _add(out, indices, values)
+
+
+def bincount(indices: Array, weights: Array = None, minlength: int = 0) -> Array:
+    """How often each index occurs (int64), or the sum of its weights (float64)."""
+    return _count(indices, weights, minlength)
+
+
+def _add_in_python(out: Array, indices: Array, values: Any) -> Array:
     try:
         if type(values) is type(out):
             compiled = _known_adds[type(out), out.dtype, indices.dtype, values.dtype]
@@ -46,8 +57,7 @@ def scatter_add(out: Array, indices: Array, values: Any) -> Array:
     return out
 
 
-def bincount(indices: Array, weights: Array = None, minlength: int = 0) -> Array:
-    """How often each index occurs (int64), or the sum of its weights (float64)."""
+def _count_in_python(indices: Array, weights: Array, minlength: int) -> Array:
     try:
         count_plain = _known_counts[
             type(indices), indices.dtype, None if weights is None else weights.dtype
@@ -58,8 +68,14 @@ def bincount(indices: Array, weights: Array = None, minlength: int = 0) -> Array
     return _checked_count(indices, weights, minlength) if result is None else result
 
 
+# Once the CPU back end has run a function, its entry stands in front of that one.
+_add: Callable = _add_in_python
+_count: Callable = _count_in_python
+
+
 def _checked_add(out: Array, indices: Array, values: Any) -> bool:
     """Whether all the indices were in range."""
+    global _add
     arguments.check_array("out", out)
     inputs = {"indices": indices} | ({} if arguments.is_scalar(values) else {"values": values})
     arguments.check_same_place({"out": out, **inputs})
@@ -78,12 +94,15 @@ def _checked_add(out: Array, indices: Array, values: Any) -> bool:
     value_dtype = values.dtype if "values" in inputs else None
     compiled = _compiled(arguments.is_cuda(out), Kind(out.dtype, indices.dtype, value_dtype))
     _known_adds[type(out), out.dtype, indices.dtype, value_dtype] = compiled
+    if not arguments.is_cuda(out):
+        _add = _backend(False).add_in_front_of(_add_in_python)
     flat = _flattened(list(inputs.values()))
     flat = [copy(array) if arguments.may_overlap(array, out) else array for array in flat]
     return compiled.add(out, flat[0], flat[1] if "values" in inputs else values)
 
 
 def _checked_count(indices: Array, weights: Array, minlength: int) -> Array:
+    global _count
     inputs = {"indices": indices} | ({} if weights is None else {"weights": weights})
     arguments.check_same_place(inputs)
     arguments.check_dtype("indices", indices.dtype, (*arguments.INTEGERS, "bool"))
@@ -101,6 +120,8 @@ def _checked_count(indices: Array, weights: Array, minlength: int) -> Array:
     compiled = _compiled(arguments.is_cuda(indices), kind)
     if all(array.dtype != bool for array in inputs.values()):
         _known_counts[type(indices), indices.dtype, weight_dtype] = compiled.count_plain
+    if not arguments.is_cuda(indices):
+        _count = _backend(False).count_in_front_of(_count_in_python)
     result = compiled.count(flat[0], None if weights is None else flat[1], minlength)
     if result is None:
         least, largest = _extremes(indices)
@@ -130,7 +151,11 @@ def _length(name: str, value: Any) -> int:
 
 @functools.cache
 def _compiled(is_cuda: bool, kind: Kind) -> Any:
-    return importlib.import_module(".cuda" if is_cuda else ".cpu", __package__).Compiled(kind)
+    return _backend(is_cuda).Compiled(kind)
+
+
+def _backend(is_cuda: bool) -> ModuleType:
+    return importlib.import_module(".cuda" if is_cuda else ".cpu", __package__)
 
 
 def _flattened(arrays: list[Array]) -> list[Array]:

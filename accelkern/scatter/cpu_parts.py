@@ -28,7 +28,7 @@ STRETCHES, SLICES = range(12, 14)
 COPIES, PITCH = range(14, 16)
 # The address of each part's room for open sums, and how many fit in one.
 OPEN, OPEN_ROOM = range(16, 18)
-# Where to write a 1 on meeting an index that is out of range.
+# Set to 1 on meeting an index that is out of range.
 REFUSED = 18
 
 
@@ -79,7 +79,7 @@ def accumulate(word: np.dtype, zero: int) -> Callable:
             length = min(BLOCK, last - start)
             call_task(words[READ_INDICES], block, start, start + length, 0)
             if not _wrap(block, length, bins):
-                pointer(words[REFUSED], np.int64)[0] = 1
+                words[REFUSED] = 1
                 break
             if block[blocks.LARGEST] < low or block[blocks.LEAST] >= high:
                 continue

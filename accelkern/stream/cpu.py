@@ -1,86 +1,153 @@
-"""Runs an expression over NumPy arrays."""
+"""Runs an expression over NumPy arrays. Checks and planning are compiled too."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..runtime import host, layout, rows, threads
-from . import cpu_entry
-from .cpu_loops import row_task
+from ..runtime import cpython, entries, host, jit, tiles
+from ..runtime.intrinsics import address_of, pointer, stack_words
+from ..runtime.vectors import VECTOR_BYTES
+from .cpu_loops import BACKWARDS, DENSE, REPEATED, SPACED, Variant, tile_task
 from .engine import Loop
 
-# Bytes of traffic in one chunk. About 1 µs from L2, which is what handing it to a thread costs.
-_CHUNK_BYTES = 128 << 10
-# A strided element costs about as much as 64 contiguous bytes.
-_STRIDED_GRAIN = _CHUNK_BYTES // 64
+# A plan is a tuple: the settings, and a function that gives the loop for a variant's bytes.
+# The last of the settings are the constants, each in the low bytes of a word.
+_WALK, _CONTIGUOUS_LOOP, _CACHE_BYTES, _SUMS, _IS_FLOAT, _CONSTANT_COUNT, _CONSTANTS = range(7)
+# Elements with gaps between them are loaded one by one, so wider vectors gain nothing.
+_SPACED_LANES = 4
+
+
+def in_front_of(otherwise: Callable | None, plans: dict[np.dtype, tuple]) -> Callable:
+    return entries.builtin(_entry(), plans, otherwise)
 
 
 class Compiled:
-    empty_like = staticmethod(host.empty_like)
+    empty_like = staticmethod(functools.partial(np.empty_like, subok=False))
+    constants = ()  # the plan holds them
 
     def __init__(self, loop: Loop, constants: tuple) -> None:
-        self._loop, self.constants = loop, constants
-        self._total = np.dtype(np.int64 if loop.dtype.kind in "iu" else np.float64)
-        self._wrap = None
-        if loop.dtype.kind in "iu":
-            self._wrap = int(np.iinfo(loop.dtype).min), 1 << 8 * loop.dtype.itemsize
-        operands = loop.expression.arrays + (not loop.sums)
-        traffic = operands * loop.dtype.itemsize
-        # A power of two, so that all chunks start equally aligned.
-        self._grain = 1 << (_CHUNK_BYTES // traffic).bit_length()
-        # Past the cache, an ordinary store would first read the line that it overwrites.
-        self._cached_count = host.cache_bytes() // traffic
-        self._plan = np.array(
-            [
-                threads.POOL_ADDRESS,
-                row_task(loop, (1,) * operands),
-                id(np.ndarray),
-                loop.dtype.itemsize,
-                self._grain,
-                self._cached_count,
-                0,
-            ],
-            np.int64,
-        )
-        self._plan_address = self._plan.ctypes.data
-        self._entry = cpu_entry.entry(self._total.name if loop.sums else None)
+        @functools.cache
+        def task_for(variant: bytes) -> int:
+            return tile_task(loop, Variant(variant[0], variant[1], tuple(variant[2:])))
 
-    def run_plain(self, arrays: tuple, scalars: tuple, out: Any) -> Any:
-        result = self._entry(self._plan_address, arrays, scalars, out)
-        if result is None:
-            return None
-        return self._finished(result) if out is None else out
+        paces = [DENSE] * (loop.expression.arrays + (not loop.sums))
+        contiguous = task_for(bytes([0, VECTOR_BYTES // loop.dtype.itemsize, *paces]))
+        settings = [tiles.walk_task(), contiguous, host.cache_bytes(), loop.sums]
+        settings += [loop.dtype.kind not in "iu", len(constants)]
+        settings += [int.from_bytes(constant.tobytes(), "little") for constant in constants]
+        self.plan = np.array(settings, np.uint64), task_for
+        self._loop = loop
+        self.run_plain = in_front_of(None, {loop.dtype: self.plan})
 
     def run(self, arrays: tuple, scalars: tuple, out: Any) -> Any:
-        loop = self._loop
-        operands = arrays if loop.sums else (out, *arrays)
-        count = arrays[0].size
-        if count == 0:
-            return self._finished(0) if loop.sums else out
+        dtype = self._loop.dtype
+        if arrays[0].size == 0:
+            return dtype.type(0) if out is None else out
+        views = tuple(np.asarray(array).view(dtype) for array in arrays)
+        result = self.run_plain(
+            views, scalars, None if out is None else np.asarray(out).view(dtype)
+        )
+        if result is None:
+            raise AssertionError("the arguments were not checked")
+        return result if out is None else out
 
-        strides = tuple([array.strides for array in operands])
-        collapsed = layout.collapse(arrays[0].shape, strides, loop.dtype.itemsize)
-        least = self._grain if self._pace(collapsed.axes[0].strides) else _STRIDED_GRAIN
-        walk = rows.walk(collapsed, cpu_entry.grain_for.py_func(count, least))
-        pace = self._pace(walk.strides)
-        task = row_task(loop, pace)
-        if pace is None or 0 in pace:  # small views like this one can now take the short way
-            self._plan[cpu_entry.STRIDED_TASK] = row_task(loop, None)
-        if loop.sums:
-            partials = np.zeros(walk.chunks, self._total)
-            walk.run(task, operands, *scalars, partials, *walk.strides)
-            return self._finished(partials.cumsum()[-1])
-        bypass_cache = count > self._cached_count and not any(array is out for array in arrays)
-        walk.run(task, operands, *scalars, bypass_cache, *walk.strides)
-        return out
 
-    def _pace(self, strides: tuple[int, ...]) -> tuple[int, ...] | None:
-        """The strides in elements, if every array is dense or repeats one element."""
-        size = self._loop.dtype.itemsize
-        return tuple([step // size for step in strides]) if {0, size} >= set(strides) else None
+@jit.entry
+def _entry() -> Callable:
+    """Takes a tuple of arrays, one of scalars, and `out`, which may be None."""
 
-    def _finished(self, total: Any) -> np.generic:
-        if self._wrap is not None:
-            least, values = self._wrap
-            total = (int(total) - least) % values + least
-        return self._loop.dtype.type(total)
+    def body(plans: int, arguments: Any, _: int) -> int:
+        inputs, input_count = cpython.tuple_fields(arguments[0])
+        dtype = cpython.dtype_of(inputs[0])
+        found = cpython.lookup(plans, dtype) if dtype else 0
+        if found == 0:
+            return entries.DECLINED
+        items = cpython.tuple_fields(found)[0]
+        settings, arrays, scalars = cpython.words_of(items[0]), stack_words(), stack_words()
+        outputs = 0 if settings[_SUMS] else 1
+        for position in range(input_count):
+            if position and not cpython.are_alike(inputs[0], inputs[position]):
+                return entries.DECLINED
+            arrays[outputs + position] = inputs[position]
+        if not _store_scalars(settings, arguments[1], dtype, scalars):
+            return entries.DECLINED
+        out = 0
+        if outputs:
+            arrays[0] = out = cpython.output_for(inputs[0], arguments[2])
+            if out == 0:
+                return entries.DECLINED
+
+        plan, totals, loop = pointer(tiles.plan_on_stack(), np.int64), stack_words(), 0
+        nbytes = tiles.describe(plan, arrays, outputs + input_count)
+        if nbytes and (out != arguments[2] or tiles.can_write_first(plan)):
+            tiles.cut(plan, nbytes, settings[_CACHE_BYTES])
+            is_contiguous = tiles.axis_of(plan, 0)[tiles.EXTENT] == nbytes
+            size = cpython.itemsize(dtype)
+            loop = settings[_CONTIGUOUS_LOOP] if is_contiguous else _loop_for(plan, size, items[1])
+        if loop == 0:
+            cpython.release(out)
+            return entries.DECLINED
+        # In place, the lines that are written are in the cache already.
+        for position in range(1, plan[tiles.ARRAYS] if plan[tiles.EXCEEDS_CACHE] else 0):
+            plan[tiles.EXCEEDS_CACHE] &= not tiles.is_first(plan, position)
+        plan[tiles.SCALARS] = address_of(scalars)
+        chunks = tiles.run(plan, settings[_WALK], loop, totals)
+        return out if outputs else _sum(totals, chunks, dtype, settings[_IS_FLOAT] != 0)
+
+    return body
+
+
+@jit.helper
+def _store_scalars(settings: Any, given: int, dtype: int, words: Any) -> bool:
+    scalars, count = cpython.tuple_fields(given)
+    for position in range(count):
+        address = address_of(words) + 8 * position
+        if not cpython.store_scalar(scalars[position], dtype, settings[_IS_FLOAT] != 0, address):
+            return False
+    for position in range(settings[_CONSTANT_COUNT]):
+        words[count + position] = settings[_CONSTANTS + position]
+    return True
+
+
+@jit.helper
+def _loop_for(plan: Any, itemsize: int, task_for: int) -> int:
+    """The loop for this plan's tiles, which is compiled when it is first needed."""
+    variant = pointer(address_of(stack_words()), np.uint8)
+    along = 0 if tiles.axis_of(plan, 0)[tiles.EXTENT] > itemsize else 1
+    length = plan[tiles.SIDES + 1] if along else plan[tiles.SIDES] // itemsize
+    lanes = VECTOR_BYTES // itemsize
+    for array in range(plan[tiles.ARRAYS]):
+        stride = tiles.axis_of(plan, 1)[tiles.STRIDES + array] if along else itemsize
+        if stride == 0:
+            variant[2 + array] = REPEATED
+        elif abs(stride) == itemsize:
+            variant[2 + array] = DENSE if stride > 0 else BACKWARDS
+        else:
+            variant[2 + array], lanes = SPACED, _SPACED_LANES
+    while lanes > length:
+        lanes >>= 1
+    variant[0], variant[1] = along, lanes
+    answer = cpython.ask(task_for, address_of(variant), 2 + plan[tiles.ARRAYS])
+    task = cpython.low_64_bits(answer) if answer else 0
+    cpython.release(answer)
+    return task
+
+
+@jit.helper
+def _sum(totals: Any, count: int, dtype: int, is_float: bool) -> int:
+    """A new NumPy scalar, from totals that are float64 or int64."""
+    floats = pointer(address_of(totals), np.float64)
+    for chunk in range(1, count):
+        if is_float:
+            floats[0] += floats[chunk]
+        else:
+            totals[0] += totals[chunk]
+    if is_float and cpython.itemsize(dtype) < 8:
+        number = cpython.float_from_bits(totals[0])
+        is_rounded = number != 0 and cpython.pack(dtype, address_of(totals), number) == 0
+        cpython.release(number)
+        if not is_rounded:
+            return 0
+    return cpython.new_scalar(address_of(totals), dtype, 0)

@@ -1,21 +1,20 @@
-"""The CPU's inner loops, generated from an expression.
+"""The CPU's inner loops, generated from an expression. Each does the rows of one tile."""
 
-A task's words are: the arrays' addresses (the output first, if there is one), the scalars'
-addresses, one word of options, and for strided rows the arrays' strides.
-"""
-
-import itertools
-from collections.abc import Callable
-from typing import Any
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from ..runtime import jit
-from ..runtime.intrinsics import WORD, WORDS, Definition, call
+from ..runtime.intrinsics import WORD, call
+from ..runtime.tile_loops import Axis, Tile, loop_body
 from ..runtime.vectors import VECTOR_BYTES, Vectors, steps
 from .engine import Loop
+
+# How an array moves along a row.
+REPEATED, DENSE, BACKWARDS, SPACED = range(4)
 
 # Enough independent sums to hide the latency of a multiply-add.
 _ACCUMULATORS = 4
@@ -23,146 +22,192 @@ _ACCUMULATORS = 4
 _TERMS = 32
 # Below this many vectors, aligning the output costs more than it saves.
 _WORTH_ALIGNING = 32
-# Short rows are mostly tail, which would otherwise go element by element.
-_TAIL_BYTES = 16
+
+
+class Variant(NamedTuple):
+    along: int  # the tile's axis that rows lie along
+    lanes: int  # a shorter row goes element by element
+    paces: tuple[int, ...]  # for each array, the output first if there is one
 
 
 @jit.task
-def row_task(loop: Loop, pace: tuple[int, ...] | None) -> Callable:
-    """`pace` has each array's stride in elements, 1 or 0; with None they are read at run time."""
-
-    @intrinsic
-    def row(typing: Any, words: Any, start: Any, stop: Any, chunk: Any) -> Definition:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            emitter = (_Summing if loop.sums else _Storing)(context, builder, loop, values[0], pace)
-            emitter.emit(*values[1:])
-
-        return types.void(WORDS, types.int64, types.int64, types.int64), emit
-
-    def body(words: Any, start: int, stop: int, chunk: int) -> None:
-        row(words, start, stop, chunk)
-
-    return body
+def tile_task(loop: Loop, variant: Variant) -> Callable:
+    emitter = _Summing if loop.sums else _Storing
+    return loop_body(len(variant.paces), lambda *given: emitter(*given, loop, variant).emit())
 
 
-class _Row:
-    def __init__(
-        self, context: Any, builder: Any, loop: Loop, words: Any, pace: tuple[int, ...] | None
-    ) -> None:
-        self.context, self.builder, self.loop, self.pace = context, builder, loop, pace
-        self.one = Vectors(context, builder, loop.dtype, 1)
-        count = loop.expression.arrays + (not loop.sums)
-        options = count + loop.expression.scalars
+class _Rows:
+    def __init__(self, context: Any, tile: Tile, loop: Loop, variant: Variant) -> None:
+        self.context, self.tile, self.builder = context, tile, tile.builder
+        self.loop, self.paces = loop, variant.paces
+        self.one, self.vectors = self.of(1), self.of(variant.lanes)
+        self.is_widest = variant.lanes * loop.dtype.itemsize == VECTOR_BYTES
+        (extent, strides), *self.outer_axes = tile.axes[variant.along :]
+        size = loop.dtype.itemsize
+        known = {REPEATED: WORD(0), DENSE: WORD(size), BACKWARDS: WORD(-size)}
+        self.length = extent if variant.along else self.builder.udiv(extent, WORD(size))
+        self.row = Axis(self.length, list(map(known.get, self.paces, strides)))
+        self.last = self.builder.sub(self.length, WORD(variant.lanes))
+        self.is_short = self.builder.icmp_signed("<", self.last, WORD(0))
 
-        def word(index: int) -> Any:
-            return builder.load(builder.gep(words, [WORD(index)]))
+    def of(self, lanes: int) -> Vectors:
+        return Vectors(self.context, self.builder, self.loop.dtype, lanes)
 
-        self.addresses = [word(index) for index in range(count)]
-        self.scalars = [word(index) for index in range(count, options)]
-        self.options = word(options)
-        self.strides = [
-            WORD(pace[index] * loop.dtype.itemsize) if pace else word(options + 1 + index)
-            for index in range(count)
+    @contextlib.contextmanager
+    def each_row(self) -> Iterator[list[Any]]:
+        places = self.tile.start
+        with contextlib.ExitStack() as loops:
+            for axis in reversed(self.outer_axes):
+                index = loops.enter_context(steps(self.builder, WORD(0), axis.extent, 1))
+                places = self.tile.moved(places, axis, index)
+            yield places
+
+    def scalars(self, vectors: Vectors) -> list[Any]:
+        offsets = range(0, 8 * self.loop.expression.scalars, 8)
+        return [
+            vectors.load_repeated(self.builder.add(self.tile.scalars, WORD(at))) for at in offsets
         ]
 
-    def at(self, index: Any) -> list[Any]:
-        pairs = zip(self.addresses, self.strides, strict=True)
-        return [self.builder.add(base, self.builder.mul(index, stride)) for base, stride in pairs]
-
-    def load_inputs(self, vectors: Vectors, index: Any) -> list[Any]:
-        places = list(zip(self.at(index), self.pace or itertools.repeat(1), strict=False))
-        inputs = places[-self.loop.expression.arrays :]
-        return [vectors.load(at) if moves else vectors.load_repeated(at) for at, moves in inputs]
-
-    def whole_steps(self, start: Any, stop: Any, step: int) -> Any:
-        """Where the last whole step ends; `step` is a power of two."""
-        return self.builder.add(
-            start, self.builder.and_(self.builder.sub(stop, start), WORD(-step))
+    def inputs(self, vectors: Vectors, row: list[Any], index: Any) -> list[Any]:
+        loads = {
+            REPEATED: vectors.load_repeated,
+            DENSE: vectors.load,
+            BACKWARDS: vectors.load_backwards,
+        }
+        arrays = zip(
+            self.tile.moved(row, self.row, index), self.row.strides, self.paces, strict=True
         )
+        return [
+            vectors.load_spaced(at, stride) if pace == SPACED else loads[pace](at)
+            for at, stride, pace in list(arrays)[-self.loop.expression.arrays :]
+        ]
 
-    def least(self, a: Any, b: Any) -> Any:
-        return call(self.builder, "llvm.smin.i64", WORD, a, b)
 
+class _Storing(_Rows):
+    def emit(self) -> None:
+        with self.builder.if_else(self.is_short) as (by_element, by_vector):
+            with by_element:
+                scalars = self.scalars(self.one)
+                with self.each_row() as row:
+                    self._span(self.one, scalars, row, WORD(0), self.length)
+            with by_vector:
+                self._by_vector()
 
-class _Storing(_Row):
-    """Its option says whether to write past the cache."""
+    def _by_vector(self) -> None:
+        """A row's first and last vector overlap the others.
 
-    def emit(self, start: Any, stop: Any, chunk: Any) -> None:
-        builder, size = self.builder, self.loop.dtype.itemsize
-        if not self.pace:
-            self._span(self.one, start, stop)
-            return
-        wide = Vectors(self.context, builder, self.loop.dtype, VECTOR_BYTES // size)
-
-        gap = builder.and_(builder.neg(self.at(start)[0]), WORD(VECTOR_BYTES - 1))
-        aligns = builder.and_(
-            builder.icmp_signed(">=", builder.sub(stop, start), WORD(_WORTH_ALIGNING * wide.lanes)),
-            builder.icmp_signed("==", builder.urem(gap, WORD(size)), WORD(0)),
-        )
-        body = builder.add(start, builder.select(aligns, builder.udiv(gap, WORD(size)), WORD(0)))
-        tail = self.whole_steps(body, stop, wide.lanes)
-
-        self._span(self.one, start, body)
-        bypasses = builder.and_(aligns, builder.trunc(self.options, ir.IntType(1)))
-        with builder.if_else(bypasses) as (past_the_cache, through_it):
-            with past_the_cache:
-                self._span(wide, body, tail, bypass_cache=True)
+        They are computed first and stored last, which is right in place too.
+        """
+        builder, vectors, scalars = self.builder, self.vectors, self.scalars(self.vectors)
+        stores_lines = self.is_widest and self.paces[0] == DENSE
+        with self.each_row() as row:
+            ends = [(at, self._value(vectors, scalars, row, at)) for at in (WORD(0), self.last)]
+            if stores_lines:
+                self._lines(scalars, row)
+            else:
+                self._span(vectors, scalars, row, WORD(vectors.lanes), self.last)
+            for index, value in ends:
+                self._store(vectors, value, row, index)
+        if stores_lines:
+            with builder.if_then(self.tile.exceeds_cache):
                 builder.fence("seq_cst")
-            with through_it:
-                self._span(wide, body, tail)
-        narrow = Vectors(self.context, builder, self.loop.dtype, _TAIL_BYTES // size)
-        rest = self.whole_steps(tail, stop, narrow.lanes)
-        self._span(narrow, tail, rest)
-        self._span(self.one, rest, stop)
 
-    def _span(self, vectors: Vectors, start: Any, stop: Any, bypass_cache: bool = False) -> None:
-        scalars = [vectors.load_repeated(address) for address in self.scalars]
+    def _lines(self, scalars: list[Any], row: list[Any]) -> None:
+        builder, vectors, size = self.builder, self.vectors, WORD(self.loop.dtype.itemsize)
+        past_line = builder.and_(row[0], WORD(VECTOR_BYTES - 1))
+        aligns = builder.and_(
+            builder.icmp_signed(">=", self.length, WORD(_WORTH_ALIGNING * vectors.lanes)),
+            builder.icmp_signed("==", builder.urem(past_line, size), WORD(0)),
+        )
+        early = builder.select(aligns, builder.udiv(past_line, size), WORD(0))
+        start = builder.sub(WORD(vectors.lanes), early)
+        with builder.if_else(builder.and_(aligns, self.tile.exceeds_cache)) as branches:
+            for branch, bypass_cache in zip(branches, (True, False), strict=True):
+                with branch:
+                    self._span(vectors, scalars, row, start, self.last, bypass_cache)
 
+    def _span(
+        self,
+        vectors: Vectors,
+        scalars: list,
+        row: list,
+        start: Any,
+        stop: Any,
+        bypass: bool = False,
+    ) -> None:
+        with steps(self.builder, start, stop, vectors.lanes) as index:
+            self._store(vectors, self._value(vectors, scalars, row, index), row, index, bypass)
+
+    def _value(self, vectors: Vectors, scalars: list[Any], row: list[Any], index: Any) -> Any:
         def apply(operation: str, *values: Any) -> Any:
             return vectors.round(vectors.apply(operation, *values))
 
-        with steps(self.builder, start, stop, vectors.lanes) as index:
-            out, operands = self.at(index)[0], self.load_inputs(vectors, index) + scalars
-            vectors.store(self.loop.expression.evaluate(operands, apply), out, bypass_cache)
+        return self.loop.expression.evaluate(self.inputs(vectors, row, index) + scalars, apply)
 
-
-class _Summing(_Row):
-    """Its option is the address of one float64 or int64 for each chunk, which it adds to."""
-
-    def emit(self, start: Any, stop: Any, chunk: Any) -> None:
-        builder = self.builder
-        self.kind = ir.DoubleType() if self.one.is_float else WORD
-        self.total = builder.gep(builder.inttoptr(self.options, self.kind.as_pointer()), [chunk])
-        if self.pace:
-            held_bytes = 4 if self.one.is_narrow_float else self.loop.dtype.itemsize
-            lanes = _ACCUMULATORS * VECTOR_BYTES // held_bytes
-            for width in lanes, lanes // _ACCUMULATORS:
-                end = self.whole_steps(start, stop, width)
-                self._span(Vectors(self.context, builder, self.loop.dtype, width), 1, start, end)
-                start = end
+    def _store(
+        self, vectors: Vectors, value: Any, row: list[Any], index: Any, bypass_cache: bool = False
+    ) -> None:
+        out = self.tile.moved(row, self.row, index)[0]
+        if self.paces[0] == SPACED:
+            vectors.store_spaced(value, out, self.row.strides[0])
         else:
-            end = self.whole_steps(start, stop, _ACCUMULATORS)
-            self._span(self.one, _ACCUMULATORS, start, end)
-            start = end
-        self._span(self.one, 1, start, stop)
+            vectors.store(value, out, bypass_cache)
 
-    def _span(self, vectors: Vectors, unroll: int, start: Any, stop: Any) -> None:
-        builder, step = self.builder, vectors.lanes * unroll
-        with builder.if_then(builder.icmp_signed("<", start, stop)):
-            wide = self._zeroed(vectors.of(self.kind) if vectors.is_float else vectors.held)
-            with steps(builder, start, stop, _TERMS * step) as block:
-                sums = [self._zeroed(vectors.held) for _ in range(unroll)]
-                end = self.least(builder.add(block, WORD(_TERMS * step)), stop)
-                with steps(builder, block, end, step) as index:
-                    for offset, partial in enumerate(sums):
-                        self._add_term(vectors, partial, builder.add(index, WORD(offset)))
-                for partial in sums:
-                    value = builder.load(partial)
-                    if value.type != wide.allocated_type:
-                        value = builder.fpext(value, wide.allocated_type)
-                    builder.store(vectors.apply("add", builder.load(wide), value), wide)
-            value = self._across_lanes(vectors, builder.load(wide))
-            builder.store(vectors.apply("add", builder.load(self.total), value), self.total)
+
+class _Summing(_Rows):
+    """Adds to the tile's total, which is a float64 or an int64."""
+
+    def emit(self) -> None:
+        builder, vectors, length = self.builder, self.vectors, self.length
+        with builder.if_else(self.is_short) as (by_element, by_vector):
+            with by_element, self._sum(self.one) as total, self.each_row() as row:
+                self._span(self.one, total, row, WORD(0), length)
+            with by_vector:
+                start = WORD(0)
+                if self.is_widest:
+                    widest = self.of(_ACCUMULATORS * vectors.lanes // (1 + vectors.is_narrow_float))
+                    start = builder.and_(length, WORD(-widest.lanes))
+                    has_any = builder.icmp_signed(">", start, WORD(0))
+                    with (
+                        builder.if_then(has_any),
+                        self._sum(widest) as total,
+                        self.each_row() as row,
+                    ):
+                        self._span(widest, total, row, WORD(0), start)
+                whole = builder.and_(length, WORD(-vectors.lanes))
+                with self._sum(vectors) as total, self.each_row() as row:
+                    self._span(vectors, total, row, start, whole)
+                    self._add_rest(total, row, whole)
+
+    def _add_rest(self, total: Any, row: list[Any], start: Any) -> None:
+        """From the row's last vector, less the lanes that have been counted."""
+        builder, vectors = self.builder, self.vectors
+        with builder.if_then(builder.icmp_signed("<", start, self.length)):
+            byte = ir.IntType(8)
+            counted = vectors.repeated(builder.trunc(builder.sub(start, self.last), byte))
+            is_new = builder.icmp_signed(
+                ">=", vectors.of(byte)(list(range(vectors.lanes))), counted
+            )
+            term = self._term(vectors, row, self.last)
+            self._add(vectors, total, builder.select(is_new, term, vectors.held(None)))
+
+    @contextlib.contextmanager
+    def _sum(self, vectors: Vectors) -> Iterator[Any]:
+        """A vector of sums, which are added to the tile's total afterwards."""
+        kind = ir.DoubleType() if vectors.is_float else WORD
+        sums = self._zeroed(vectors.of(kind) if vectors.is_float else vectors.held)
+        yield sums
+        total = self.builder.bitcast(self.tile.total, kind.as_pointer())
+        self._add(vectors, total, self._across_lanes(vectors, self.builder.load(sums)))
+
+    def _span(self, vectors: Vectors, total: Any, row: list[Any], start: Any, stop: Any) -> None:
+        builder, reach = self.builder, _TERMS * vectors.lanes
+        with steps(builder, start, stop, reach) as block:
+            partial = self._zeroed(vectors.held)
+            end = call(builder, "llvm.smin.i64", WORD, builder.add(block, WORD(reach)), stop)
+            with steps(builder, block, end, vectors.lanes) as index:
+                self._add(vectors, partial, self._term(vectors, row, index))
+            self._add(vectors, total, builder.load(partial))
 
     def _zeroed(self, kind: Any) -> Any:
         with self.builder.goto_entry_block():
@@ -170,17 +215,22 @@ class _Summing(_Row):
         self.builder.store(kind(None), slot)
         return slot
 
-    def _add_term(self, vectors: Vectors, partial: Any, index: Any) -> None:
-        def apply(operation: str, *values: Any) -> Any:
-            value = vectors.apply(operation, *values)
-            if vectors.is_float:  # a sum may be more exact than NumPy's, so it may use FMA
-                value.flags.append("contract")
-            return value
+    def _add(self, vectors: Vectors, slot: Any, value: Any) -> None:
+        before = self.builder.load(slot)
+        if value.type != before.type:
+            value = self.builder.fpext(value, before.type)
+        self.builder.store(self._apply(vectors, "add", before, value), slot)
 
-        operands = self.load_inputs(vectors, index)
-        operands += [vectors.load_repeated(address) for address in self.scalars]
-        term = self.loop.expression.evaluate(operands, apply)
-        self.builder.store(apply("add", self.builder.load(partial), term), partial)
+    def _term(self, vectors: Vectors, row: list[Any], index: Any) -> Any:
+        operands = self.inputs(vectors, row, index) + self.scalars(vectors)
+        return self.loop.expression.evaluate(operands, functools.partial(self._apply, vectors))
+
+    @staticmethod
+    def _apply(vectors: Vectors, operation: str, *values: Any) -> Any:
+        value = vectors.apply(operation, *values)
+        if vectors.is_float:  # a sum may be more exact than NumPy's, so it may use FMA
+            value.flags.append("contract")
+        return value
 
     def _across_lanes(self, vectors: Vectors, value: Any) -> Any:
         builder, lanes = self.builder, vectors.lanes

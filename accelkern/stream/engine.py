@@ -26,7 +26,7 @@ class Loop(NamedTuple):
 class Kernel:
     """An expression, declared once for both back ends.
 
-    A back end's kernel has two ways in. `run_plain` takes unchecked arguments, and declines with
+    A back end's kernel has two ways in. `run_plain` takes unchecked arrays, and declines with
     None unless they are plainly alike and apart; that keeps small calls short. `run` takes
     anything that has passed the checks.
     """
@@ -42,6 +42,9 @@ class Kernel:
         is_array = [each not in scalars for each in parameters]
         self.expression, self._constants = trace(function, is_array)
         self._compiled: dict[tuple[type, np.dtype], Any] = {}
+        self._cpu_plans: dict[np.dtype, tuple] = {}
+        # Takes the arrays, the scalars and `out`. The CPU's entry will stand in front of it.
+        self.run: Callable[..., Array] = self._run
 
     def loop(self, dtype: np.dtype) -> Loop:
         arguments.check_dtype(self._array_names[0], dtype)
@@ -49,7 +52,7 @@ class Kernel:
             raise TypeError(f"{self.name} uses /, whose result is no {dtype}; pass float arrays")
         return Loop(self.name, self.expression, np.dtype(dtype.type), self.sums)
 
-    def run(
+    def _run(
         self, arrays: tuple[Array, ...], scalars: tuple, out: Array, out_name: str = "out"
     ) -> Array:
         first = arrays[0]
@@ -98,6 +101,9 @@ class Kernel:
             ".cuda" if arguments.is_cuda(first) else ".cpu", __package__
         )
         compiled = backend.Compiled(loop, tuple(constants))
+        if not arguments.is_cuda(first):
+            self._cpu_plans.setdefault(first.dtype, compiled.plan)
+            self.run = backend.in_front_of(self._run, self._cpu_plans)
         self._compiled[type(first), first.dtype] = compiled
         return compiled
 

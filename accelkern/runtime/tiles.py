@@ -1,0 +1,266 @@
+"""Walks strided arrays of one shape on all cores: layout.collapse's loops, cut into tiles.
+
+A plan is a block of int64 words. Its axis 0 counts the bytes of a run, which has no gap in any of
+the arrays, and axes 0 to 2 always exist. A tile is a box along those three, and one call of a
+family's loop; the other axes are walked one step at a time.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from . import cpython, jit, threads
+from .intrinsics import STACK_WORDS, address_of, call_task, pointer, stack_room, stack_words
+
+MAX_ARRAYS = 65
+MAX_CHUNKS = STACK_WORDS
+
+# A plan's words. SCALARS is its family's to set; a tile has three SIDES.
+ARRAYS, RANK, EXCEEDS_CACHE, SCALARS, _LOOP, _TOTALS, _TILES, _GRAIN, SIDES = range(9)
+# The arrays' first addresses follow, and then each axis: its extent, and a stride for each array.
+STARTS = SIDES + 3
+EXTENT, STRIDES = range(2)
+# A loop's words: the plan, a sum that it may add to, the tile's extents and each array's address.
+PLAN, TOTAL, EXTENTS = range(3)
+ADDRESSES = EXTENTS + 3
+
+# NumPy allows 64 axes.
+plan_on_stack = stack_room(8 * (STARTS + (MAX_ARRAYS + 1) * (64 + 2)))
+
+# Bytes of traffic in one chunk. About 1 µs from L2, which is what handing it to a thread costs.
+_CHUNK_BYTES = 256 << 10
+# Two chunks take longer on two cores that share no cache than on one.
+_CHUNKS_WORTH_SHARING = 3
+# However short a run is, it costs about as much as this many contiguous bytes.
+_RUN_COST_BYTES = 32
+_LINE_BYTES = 64
+# Runs along each side of a transposed tile, whose cache lines then stay in L1.
+_TRANSPOSED_SIDE = 64
+# An innermost loop of fewer runs costs more to start than to run, so the next axis goes inside.
+_FEW_RUNS = 8
+_SWAPPED_SIDE = 256
+
+
+@jit.helper
+def axis_of(plan: Any, index: int) -> Any:
+    return pointer(address_of(plan) + 8 * (STARTS + (index + 1) * (plan[ARRAYS] + 1)), np.int64)
+
+
+@jit.helper
+def _swap(plan: Any, a: int, b: int) -> None:
+    one, other = axis_of(plan, a), axis_of(plan, b)
+    for field in range(STRIDES + plan[ARRAYS]):
+        one[field], other[field] = other[field], one[field]
+
+
+@jit.helper
+def _pitch(plan: Any, index: int) -> int:
+    """The distance that the first array to move along this axis moves by."""
+    axis, array = axis_of(plan, index), 0
+    while axis[STRIDES + array] == 0 and array + 1 < plan[ARRAYS]:
+        array += 1
+    return abs(axis[STRIDES + array])
+
+
+@jit.helper
+def describe(plan: Any, arrays: Any, count: int) -> int:
+    """Write the fewest axes that walk the first array forwards; returns the bytes of one array."""
+    _, array_rank, extents, _, dtype, _ = cpython.array_fields(arrays[0])
+    plan[ARRAYS], nbytes, rank = count, cpython.itemsize(dtype), 1
+    axis_of(plan, 0)[EXTENT] = nbytes
+    for array in range(count):
+        plan[STARTS + array] = cpython.array_fields(arrays[array])[0]
+        axis_of(plan, 0)[STRIDES + array] = 1
+    for index in range(array_rank - 1, -1, -1):
+        if extents[index] == 1:
+            continue
+        axis, is_backwards = axis_of(plan, rank), cpython.array_fields(arrays[0])[3][index] < 0
+        axis[EXTENT] = extents[index]
+        for array in range(count):
+            stride = cpython.array_fields(arrays[array])[3][index]
+            plan[STARTS + array] += stride * (extents[index] - 1) * is_backwards
+            axis[STRIDES + array] = -stride if is_backwards else stride
+        nbytes, place, rank = nbytes * extents[index], rank, rank + 1
+        while place > 1 and _pitch(plan, place - 1) > _pitch(plan, place):
+            _swap(plan, place - 1, place)
+            place -= 1
+
+    last = 0
+    for index in range(1, rank):
+        inner, axis, continues = axis_of(plan, last), axis_of(plan, index), True
+        for field in range(STRIDES, STRIDES + count):
+            continues &= axis[field] == inner[field] * inner[EXTENT]
+        if continues:
+            inner[EXTENT] *= axis[EXTENT]
+        else:
+            last += 1
+            _swap(plan, last, index)
+    for index in range(last + 1, 3):
+        for field in range(STRIDES + count):
+            axis_of(plan, index)[field] = field == EXTENT
+    plan[RANK] = max(last + 1, 3)
+    return nbytes
+
+
+@jit.helper
+def is_first(plan: Any, array: int) -> bool:
+    """Whether this array has the very elements of the first one."""
+    same = plan[STARTS + array] == plan[STARTS]
+    for index in range(plan[RANK] if same else 0):
+        same &= axis_of(plan, index)[STRIDES + array] == axis_of(plan, index)[STRIDES]
+    return same
+
+
+@jit.helper
+def can_write_first(plan: Any) -> bool:
+    """Whether the first array overlaps neither itself nor, in part, any of the others."""
+    covered = 1
+    for index in range(plan[RANK]):
+        axis = axis_of(plan, index)
+        if axis[EXTENT] > 1 and axis[STRIDES] < covered:
+            return False
+        covered += axis[STRIDES] * (axis[EXTENT] - 1)
+    array = 1
+    while array < plan[ARRAYS] and (_is_apart(plan, array) or is_first(plan, array)):
+        array += 1
+    return array == plan[ARRAYS]
+
+
+@jit.helper
+def _is_apart(plan: Any, array: int) -> bool:
+    """Whether an array shares no byte with the first. They may interleave, as two columns do."""
+    covered, low = 1, plan[STARTS + array] - plan[STARTS]
+    high = low + 1
+    for index in range(plan[RANK]):
+        axis = axis_of(plan, index)
+        reach = axis[STRIDES + array] * (axis[EXTENT] - 1)
+        covered += axis[STRIDES] * (axis[EXTENT] - 1)
+        low, high = low + min(reach, 0), high + max(reach, 0)
+    period = 0
+    for index in range(plan[RANK] - 1, -1, -1):
+        # Both lie in these spans and in copies of them at multiples of the period.
+        if period == 0:
+            if high <= 0 or covered <= low:
+                return True
+        elif covered <= low % period <= period - (high - low):
+            return True
+        axis = axis_of(plan, index)
+        reach = axis[STRIDES + array] * (axis[EXTENT] - 1)
+        covered -= axis[STRIDES] * (axis[EXTENT] - 1)
+        low, high = low - min(reach, 0), high - max(reach, 0)
+        period = math.gcd(period, math.gcd(axis[STRIDES], axis[STRIDES + array]))
+    return False
+
+
+@jit.helper
+def cut(plan: Any, nbytes: int, cache_bytes: int) -> None:
+    """Pick the two axes that go with the runs, and the sides of a tile."""
+    plan[EXCEEDS_CACHE] = nbytes * plan[ARRAYS] > cache_bytes and _traffic(plan) > cache_bytes
+    first, second = axis_of(plan, 1), axis_of(plan, 2)
+    width = axis_of(plan, 0)[EXTENT]
+    if width == nbytes and nbytes * plan[ARRAYS] <= _CHUNK_BYTES:
+        plan[SIDES] = width
+        plan[SIDES + 1] = plan[SIDES + 2] = plan[_TILES] = plan[_GRAIN] = 1
+        return
+    # In whole lines, so that all chunks start equally aligned. Chunks grow with the job, since
+    # each one restarts the prefetchers.
+    chunk_bytes = (max(_CHUNK_BYTES // plan[ARRAYS], nbytes // MAX_CHUNKS) | _LINE_BYTES - 1) + 1
+    inner_side = outer_side = chunk_bytes
+    if width < _LINE_BYTES:
+        if first[EXTENT] < _FEW_RUNS and first[EXTENT] < second[EXTENT]:
+            _swap(plan, 1, 2)
+            inner_side = _SWAPPED_SIDE
+        elif _densest_axis(plan) != 1:
+            _swap(plan, 2, _densest_axis(plan))
+            outer_side = min(_TRANSPOSED_SIDE, second[EXTENT])
+            inner_side = max(_TRANSPOSED_SIDE, _SWAPPED_SIDE // outer_side)
+    run_cost = _RUN_COST_BYTES // first[EXTENT]
+    for field in range(STRIDES, STRIDES + plan[ARRAYS]):
+        if first[field] != 0 and first[field] != width:  # which vectors cannot walk
+            run_cost = _RUN_COST_BYTES
+    width = min(width, chunk_bytes)
+    runs = chunk_bytes // max(width, run_cost)
+    inner_side = min(inner_side, runs, first[EXTENT])
+    outer_side = min(outer_side, runs // inner_side, second[EXTENT])
+    plan[SIDES], plan[SIDES + 1], plan[SIDES + 2] = width, inner_side, outer_side
+
+    tiles = 1
+    for index in range(plan[RANK]):
+        tiles *= _steps_along(plan, index)
+    plan[_TILES] = tiles
+    plan[_GRAIN] = max(runs // (inner_side * outer_side), (tiles - 1) // MAX_CHUNKS + 1)
+
+
+@jit.helper
+def _traffic(plan: Any) -> int:
+    total = 0
+    for field in range(STRIDES, STRIDES + plan[ARRAYS]):
+        nbytes = 1
+        for index in range(plan[RANK]):
+            nbytes *= axis_of(plan, index)[EXTENT] if axis_of(plan, index)[field] else 1
+        total += nbytes
+    return total
+
+
+@jit.helper
+def _densest_axis(plan: Any) -> int:
+    """Axis 1, unless some array is denser along another, as in a transpose."""
+    for field in range(STRIDES, STRIDES + plan[ARRAYS]):
+        densest = 1
+        for index in range(2, plan[RANK]):
+            if 0 < abs(axis_of(plan, index)[field]) < abs(axis_of(plan, densest)[field]):
+                densest = index
+        if densest != 1:
+            return densest
+    return 1
+
+
+@jit.helper
+def _steps_along(plan: Any, index: int) -> int:
+    extent = axis_of(plan, index)[EXTENT]
+    if index > 2:
+        return extent
+    return 1 if extent == plan[SIDES + index] else (extent - 1) // plan[SIDES + index] + 1
+
+
+@jit.helper
+def run(plan: Any, walk: int, loop: int, totals: Any) -> int:
+    """Call `loop` for each tile; returns how many chunks have left their sums in `totals`.
+
+    `walk` is the address of `walk_task`. The chunks do not depend on the number of threads.
+    """
+    plan[_LOOP], plan[_TOTALS] = loop, address_of(totals)
+    tiles, grain = plan[_TILES], plan[_GRAIN]
+    if tiles < _CHUNKS_WORTH_SHARING * grain:
+        call_task(walk, plan, 0, tiles, 0)
+        return 1
+    threads.share_out(walk, plan, tiles, grain)
+    return (tiles - 1) // grain + 1
+
+
+@jit.task
+def walk_task() -> Callable:
+    def body(plan: Any, start: int, stop: int, chunk: int) -> None:
+        tile = stack_words()
+        tile[PLAN], tile[TOTAL] = address_of(plan), 0
+        for number in range(start, stop):
+            for array in range(plan[ARRAYS]):
+                tile[ADDRESSES + array] = plan[STARTS + array]
+            rest = number
+            for index in range(plan[RANK]):
+                axis, position, steps = axis_of(plan, index), 0, 1
+                if rest:
+                    steps = _steps_along(plan, index)
+                if steps > 1:
+                    rest, position = divmod(rest, steps)
+                if index < 3:
+                    position *= plan[SIDES + index]
+                    tile[EXTENTS + index] = min(axis[EXTENT] - position, plan[SIDES + index])
+                for array in range(plan[ARRAYS] if position else 0):
+                    tile[ADDRESSES + array] += position * axis[STRIDES + array]
+            call_task(plan[_LOOP], tile, 0, 0, 0)
+        pointer(plan[_TOTALS], np.int64)[chunk] = tile[TOTAL]
+
+    return body
