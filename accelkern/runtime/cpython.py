@@ -90,6 +90,7 @@ acquire_gil = _c_function("PyEval_RestoreThread", _VOID, _POINTER)
 new_lock = _c_function("PyThread_allocate_lock", _POINTER)
 acquire_lock = _c_function("PyThread_acquire_lock_timed", _INT, _POINTER, WORD, _INT)
 release_lock = _c_function("PyThread_release_lock", _VOID, _POINTER)
+yield_core = _c_function("SwitchToThread" if sys.platform == "win32" else "sched_yield", _INT)
 
 # PyArray_Scalar(data, dtype, 0), Pack(dtype, data, value), NewLikeArray, Zeros and Empty.
 new_scalar = _numpy_function(60, _POINTER, _POINTER, _POINTER, _POINTER)

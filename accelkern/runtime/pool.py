@@ -33,6 +33,7 @@ NEXT_CHUNK, WORKING, ASLEEP, ALARM = range(4)
 
 # About 0.1 ms: bridges the gap between two calls, yet frees the core for other libraries' threads.
 _SPINS = 4096
+_SPINS_BETWEEN_YIELDS = 256
 _NAP_MICROSECONDS = 20
 _FOR_EVER = -1
 
@@ -78,7 +79,7 @@ def serve(pool: Any, thread: int) -> None:
             atomic_exchange(pool, seat + WORKING, 0)
         elif idle < _SPINS:
             idle += 1
-            pause()
+            _spin(idle)
         else:
             atomic_exchange(pool, seat + ASLEEP, 1)
             news = atomic_load(pool, EPOCH) != epoch or atomic_load(pool, STOPPING) != 0
@@ -86,6 +87,14 @@ def serve(pool: Any, thread: int) -> None:
             if not news or atomic_exchange(pool, seat + ASLEEP, 0) == 0:
                 cpython.acquire_lock(pool[seat + ALARM], _FOR_EVER, 0)
             idle = 0
+
+
+@jit.helper
+def _spin(turn: int) -> None:
+    # Beside a busy thread, a worker is often woken on its caller's core, and must not hold that.
+    if turn % _SPINS_BETWEEN_YIELDS == 0:
+        cpython.yield_core()
+    pause()
 
 
 @jit.helper
@@ -126,6 +135,6 @@ def _wait_for(pool: Any, seat: int) -> None:
     while atomic_load(pool, seat + WORKING) != 0:
         spins += 1
         if spins < _SPINS:
-            pause()
+            _spin(spins)
         else:  # it may be waiting for this very core
             cpython.acquire_lock(pool[NAP_LOCK], _NAP_MICROSECONDS, 0)

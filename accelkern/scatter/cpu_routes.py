@@ -42,9 +42,8 @@ class Settings(NamedTuple):
     is_float: bool
 
 
-_ADD_NEAR, _ADD_FAR, _SURVEY, _ACCUMULATE, _MERGE, _TOTAL_SIZE, IS_FLOAT = range(
-    parts.ADD, len(Settings._fields)
-)
+# Their places as words. The first three are those of parts.accumulate.
+_ADD_NEAR, _ADD_FAR, _SURVEY, _ACCUMULATE, _MERGE, _TOTAL_SIZE, IS_FLOAT = range(3, 10)
 
 
 @jit.helper

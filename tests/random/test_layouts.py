@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import accelkern as ak
+from accelkern.random.engine import Fill
 from accelkern.runtime import host
 from benchmarks.random import exact_values
 from tests.arrays import ARENA_SIZE, Arena, any_bits, assert_same_bits, get, placements, shapes
@@ -102,7 +103,7 @@ def test_a_long_fill_across_the_carry_into_the_counters_high_word(xp, distributi
 @pytest.mark.parametrize(("start", "offset"), [(0, 0), (3, 3), (1, 0)])
 def test_an_array_beyond_the_cache(monkeypatch, start, offset):
     monkeypatch.setattr(host, "cache_bytes", lambda: 1 << 16)
-    monkeypatch.setattr(ak.random._uniform, "_compiled", {})
+    monkeypatch.setattr(ak.random, "_uniform", Fill("uniform", ("float32",)))
     out = ak.random.uniform(np.zeros(200_003, "float32")[start:], SEED, offset)
     exact = exact_values("uniform", out.dtype, SEED, offset + np.arange(out.size))
     assert_same_bits(out, exact.astype("float32"))
