@@ -20,6 +20,8 @@ _LONG_ROW_BYTES = 256
 _PREFETCH_BYTES = 2048
 # The side of a square that is transposed in registers.
 _MOST_LANES = 16
+# The vectors that a repeated element is stored in, for long rows and for short ones.
+_FILL_BYTES = VECTOR_BYTES, 16
 _I32 = ir.IntType(32)
 _OUT, _SRC = range(2)
 
@@ -93,16 +95,16 @@ class _Copy:
         """Whole vectors for a destination without gaps, from a broadcast or transposed source."""
         inner, outer, lanes = self.inner, self.outer, min(_MOST_LANES, VECTOR_BYTES // size)
         with self.builder.if_then(self._is(inner.strides[_OUT], "==", size)):
-            wide = self._vectors(size, VECTOR_BYTES // size)
-            with (
-                self._case(
-                    self._is(inner.strides[_SRC], "==", 0), self._is(inner.extent, ">=", wide.lanes)
-                ),
-                self._each_block(self.start, outer, 1) as line,
-            ):
-                value = wide.load_repeated(line[1])
-                with self._each_block(line, inner, wide.lanes) as (out, _):
-                    wide.store(value, out)
+            for nbytes in _FILL_BYTES:
+                wide = self._vectors(size, nbytes // size)
+                is_long = self._is(inner.extent, ">=", wide.lanes)
+                with (
+                    self._case(self._is(inner.strides[_SRC], "==", 0), is_long),
+                    self._each_block(self.start, outer, 1) as line,
+                ):
+                    value = wide.load_repeated(line[_SRC])
+                    with self._each_block(line, inner, wide.lanes) as (out, _):
+                        wide.store(value, out)
             are_long = [self._is(axis.extent, ">=", lanes) for axis in (inner, outer)]
             with (
                 self._case(self._is(outer.strides[_SRC], "==", size), *are_long),

@@ -47,7 +47,9 @@ class Compiled:
             stages_values=value != total,
             add_near=blocks.add_near(total),
             add_far=blocks.add_far(total) if total == out else blocks.add_narrow(out),
+            read_int64=blocks.read_indices(np.dtype(np.int64)),
             survey=parts.survey(),
+            touch=parts.touch(),
             # Adding -0.0 changes no float, not even -0.0.
             accumulate=parts.accumulate(word, int(np.array(-0.0).astype(total).view(word))),
             merge=parts.merge(out),
@@ -108,7 +110,8 @@ def _add_entry() -> Callable:
             its_low, its_high = _span(words[word], words[word + 1], words[parts.COUNT], its_size)
             if low < its_high and its_low < high:
                 return entries.DECLINED
-        if not routes.add(settings, words, out, bins, False):
+        routes.prepare(settings, words)
+        if not routes.add(settings, words, out, bins):
             return entries.DECLINED
         cpython.retain(out)
         return out
@@ -132,11 +135,15 @@ def _count_entry() -> Callable:
         is_flat = cpython.array_fields(indices)[1] == 1
         if not (is_flat and _describe(words, indices, weights, address_of(one))):
             return entries.DECLINED
+        routes.prepare(settings, words)
         least, largest = routes.survey(settings, words)
         if least < 0 or largest >= MOST_BINS - 1:
             return entries.DECLINED
         out = cpython.new_vector(max(largest + 1, minlength), items[1], True)
-        if out == 0 or routes.add(settings, words, out, largest + 1, True):
+        if out == 0:
+            return 0
+        routes.touch(settings, words, out, largest + 1)
+        if routes.add(settings, words, out, largest + 1):
             return out
         cpython.release(out)
         return entries.DECLINED

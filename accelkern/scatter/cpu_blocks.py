@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 
 from ..runtime import jit
 from ..runtime.intrinsics import Definition, pointer
-from .cpu_memory import BLOCK, LANES, accessors, held_dtype, prefetch, widener
+from .cpu_memory import BLOCK, LANES, accessors, converter, held_dtype, prefetch
 
 # The words of these tasks. The inputs, and where the next block of each lies:
 INDICES, INDEX_STRIDE, VALUES, VALUE_STRIDE, NEXT_INDICES, NEXT_VALUES = range(6)
@@ -65,8 +65,7 @@ def read_indices(dtype: np.dtype) -> Callable:
 def read_values(dtype: np.dtype, total: np.dtype) -> Callable:
     load, size, kind = accessors(dtype)[0], dtype.itemsize, total.type
     total_size = total.itemsize
-    # LLVM vectorises the conversions of all other types by itself.
-    widen, is_narrow = widener(dtype, total), held_dtype(dtype) != dtype
+    widen, is_narrow = converter(dtype, total), held_dtype(dtype) != dtype
 
     def body(words: Any, start: int, stop: int, _: int) -> None:
         stride, terms = words[VALUE_STRIDE], pointer(words[TERMS], kind)

@@ -29,31 +29,43 @@ def prefetch(typing: Any, address: Any) -> Definition:
 
 @intrinsic
 def keep_in_range(
-    typing: Any, bins: Any, terms: Any, kept_terms: Any, at: Any, kept: Any, low: Any, high: Any
+    typing: Any,
+    bins: Any,
+    terms: Any,
+    at: Any,
+    kept_bins: Any,
+    kept_terms: Any,
+    kept: Any,
+    low: Any,
+    length: Any,
 ) -> Definition:
-    """Of LANES updates from `at`, move those with low <= bin < high to `kept`; count them."""
+    """Of LANES updates from `at`, copy those with an unsigned bin - low < length; count them."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        bins, terms, kept_terms, at, kept, low, high = values
+        bins, terms, at, kept_bins, kept_terms, kept, low, length = values
         words, lanes = ir.VectorType(WORD, LANES), ir.VectorType(_I32, LANES)
         term = context.get_value_type(signature.args[1].dtype)
 
-        def place(array: Any, index: Any, element: Any) -> Any:
+        def load(array: Any, element: Any) -> Any:
             vector = ir.VectorType(element, LANES)
-            return builder.bitcast(builder.gep(array, [index]), vector.as_pointer())
+            return builder.load(
+                builder.bitcast(builder.gep(array, [at]), vector.as_pointer()), align=1
+            )
 
         def repeated(word: Any) -> Any:
             first = builder.insert_element(words(ir.Undefined), word, _I32(0))
             return builder.shuffle_vector(first, first, lanes(None))
 
-        offsets = builder.sub(builder.load(place(bins, at, WORD), align=1), repeated(low))
-        inside = builder.icmp_unsigned("<", offsets, repeated(builder.sub(high, low)))
-        for source, target, element in (bins, bins, WORD), (terms, kept_terms, term):
-            vector = builder.load(place(source, at, element), align=1)
-            _store_selected(context, builder, vector, inside, builder.gep(target, [kept]))
+        offsets = builder.sub(load(bins, WORD), repeated(low))
+        inside = builder.icmp_unsigned("<", offsets, repeated(length))
+        for source, target, element in (bins, kept_bins, WORD), (terms, kept_terms, term):
+            _store_selected(
+                context, builder, load(source, element), inside, builder.gep(target, [kept])
+            )
         return builder.zext(builder.ctpop(builder.bitcast(inside, ir.IntType(LANES))), WORD)
 
-    return types.int64(bins, terms, kept_terms, *[types.int64] * 4), emit
+    word = types.int64
+    return word(bins, terms, word, kept_bins, kept_terms, word, word, word), emit
 
 
 def _store_selected(context: Any, builder: Any, vector: Any, selected: Any, target: Any) -> None:
@@ -113,17 +125,20 @@ def accessors(dtype: np.dtype) -> tuple[Any, Any]:
     return load, store
 
 
-def widener(dtype: np.dtype, total: np.dtype) -> Any:
-    """widen(source, target) stores LANES 16-bit floats as totals. For other types it is empty."""
+def converter(source: np.dtype, target: np.dtype) -> Any:
+    """convert(from, to) copies LANES floats, where either type has 16 bits; else it is empty.
+
+    LLVM vectorises the conversions of all other types by itself.
+    """
 
     @intrinsic
-    def widen(typing: Any, source: Any, target: Any) -> Definition:
+    def convert(typing: Any, from_: Any, to: Any) -> Definition:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            narrow, wide = (Vectors(context, builder, each, LANES) for each in (dtype, total))
-            if narrow.is_narrow_float:
-                value = narrow.load(values[0])
-                wide.store(builder.fpext(value, wide.held), values[1])
+            given, wanted = (Vectors(context, builder, each, LANES) for each in (source, target))
+            if given.is_narrow_float or wanted.is_narrow_float:
+                resize = builder.fpext if given.is_narrow_float else builder.fptrunc
+                wanted.store(resize(given.load(values[0]), wanted.held), values[1])
 
         return types.void(types.int64, types.int64), emit
 
-    return widen
+    return convert

@@ -33,7 +33,9 @@ class Variant(NamedTuple):
 @jit.task
 def tile_task(loop: Loop, variant: Variant) -> Callable:
     emitter = _Summing if loop.sums else _Storing
-    return loop_body(len(variant.paces), lambda context, tile: emitter(context, tile, loop, variant).emit())
+    return loop_body(
+        len(variant.paces), lambda context, tile: emitter(context, tile, loop, variant).emit()
+    )
 
 
 class _Rows:

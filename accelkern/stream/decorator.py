@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable
+from operator import itemgetter
 
 from ..runtime import arguments
 from ..runtime.arguments import Array
@@ -17,43 +18,51 @@ def elementwise(function: Callable) -> Callable[..., Array]:
     """
     signature = inspect.signature(function)
     names = list(signature.parameters)
+    count = len(names)
     for parameter in signature.parameters.values():
         if parameter.name == "out":
             raise TypeError("the function must return its result; `out` is added for it")
         if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
             raise TypeError(f"the function's parameter `{parameter}` must be a positional one")
     name = getattr(function, "__name__", "elementwise")
-    plans: dict[tuple[type, ...], tuple[Kernel, list[int], list[int]]] = {}
+    plans: dict[tuple[type, ...], tuple[Kernel, Callable, Callable]] = {}
 
     @functools.cache
     def kernel_for(scalars: tuple[int, ...]) -> Kernel:
         return Kernel(name, function, {names[index] for index in scalars})
 
-    def plan_for(operands: tuple) -> tuple[Kernel, list[int], list[int]]:
+    def plan_for(operands: tuple) -> tuple[Kernel, Callable, Callable]:
         # Arrays of rank 0 count as arrays, so that the arguments' types alone decide.
         scalars = [
             index
             for index, operand in enumerate(operands)
             if not arguments.is_array(operand) and arguments.is_scalar(operand)
         ]
-        arrays = [index for index in range(len(names)) if index not in scalars]
+        arrays = [index for index in range(count) if index not in scalars]
         if not arrays:
             raise TypeError(f"{name} needs at least one array among its arguments")
-        return kernel_for(tuple(scalars)), arrays, scalars
+        return kernel_for(tuple(scalars)), _picker(arrays), _picker(scalars)
 
     @functools.wraps(function)
     def call(*operands: Array, out: Array = None, **named: Array) -> Array:
-        if len(operands) == len(names) + 1 and out is None:
+        if out is None and len(operands) == count + 1:
             operands, out = operands[:-1], operands[-1]
-        if named or len(operands) != len(names):
+        if named or len(operands) != count:
             bound = signature.bind(*operands, **named)
             bound.apply_defaults()
             operands = bound.args
-        types = tuple(map(type, operands))
-        if types not in plans:
-            plans[types] = plan_for(operands)
-        kernel, arrays, scalars = plans[types]
-        pick = operands.__getitem__
-        return kernel.run(tuple(map(pick, arrays)), tuple(map(pick, scalars)), out)
+        types = (*map(type, operands),)
+        plan = plans.get(types)
+        if plan is None:
+            plan = plans[types] = plan_for(operands)
+        kernel, arrays, scalars = plan
+        return kernel.run(arrays(operands), scalars(operands), out)
 
     return call
+
+
+def _picker(indices: list[int]) -> Callable[[tuple], tuple]:
+    """Gives a tuple even of one item or none, which itemgetter does for a slice alone."""
+    if len(indices) > 1:
+        return itemgetter(*indices)
+    return itemgetter(slice(indices[0], indices[0] + 1) if indices else slice(0))
