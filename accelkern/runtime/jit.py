@@ -26,7 +26,7 @@ from numba.core.caching import NullCache
 from numba.core.ccallback import CFunc
 from numba.core.compiler import CompileResult
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
+from numba.core.registry import CPUDispatcher, cpu_target
 from numba.core.runtime import rtsys
 
 # task(arguments, start, stop, chunk): see threads.run.
@@ -37,9 +37,22 @@ ENTRY = types.int64(types.int64, types.CPointer(types.int64), types.int64)
 _CODE_SETTINGS = ("OPT", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT")
 _OPTIONS = {"error_model": "numpy"}
 
-# For what tasks and entries call. It is compiled into them, and cached with them. Helpers belong at
-# a module's top level: those of a factory would share one symbol among all its variants.
-helper = numba.njit(**_OPTIONS, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+class _Helper(CPUDispatcher):
+    def get_call_template(self, args: tuple, kws: dict) -> Any:
+        # Numba would compile it again for each constant that it is called with.
+        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+
+
+def helper(function: Callable) -> Any:
+    """For what tasks and entries call. It is compiled into them, and cached with them.
+
+    Helpers belong at a module's top level: those of a factory would share one symbol among all its
+    variants.
+    """
+    options = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return _Helper(function, targetoptions=_OPTIONS | options)
+
 
 # A child that is forked during a compilation would wait for this lock for ever.
 if hasattr(os, "register_at_fork"):
