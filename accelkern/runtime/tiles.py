@@ -31,8 +31,6 @@ plan_on_stack = stack_room(8 * (STARTS + (MAX_ARRAYS + 1) * (64 + 2)))
 
 # Bytes of traffic in one chunk. About 1 µs from L2, which is what handing it to a thread costs.
 _CHUNK_BYTES = 256 << 10
-# Two chunks take longer on two cores that share no cache than on one.
-_CHUNKS_WORTH_SHARING = 3
 # However short a run is, it costs about as much as this many contiguous bytes.
 _RUN_COST_BYTES = 32
 _LINE_BYTES = 64
@@ -160,14 +158,11 @@ def cut(plan: Any, nbytes: int, cache_bytes: int) -> None:
     plan[EXCEEDS_CACHE] = nbytes * plan[ARRAYS] > cache_bytes and _traffic(plan) > cache_bytes
     first, second = axis_of(plan, 1), axis_of(plan, 2)
     width = axis_of(plan, 0)[EXTENT]
-    if width == nbytes and nbytes * plan[ARRAYS] <= _CHUNK_BYTES:
+    if width == nbytes and nbytes * plan[ARRAYS] < 2 * _CHUNK_BYTES:
         plan[SIDES] = width
         plan[SIDES + 1] = plan[SIDES + 2] = plan[_TILES] = plan[_GRAIN] = 1
         return
-    # In whole lines, so that all chunks start equally aligned. Chunks grow with the job, since
-    # each one restarts the prefetchers.
-    chunk_bytes = (max(_CHUNK_BYTES // plan[ARRAYS], nbytes // MAX_CHUNKS) | _LINE_BYTES - 1) + 1
-    inner_side = outer_side = chunk_bytes
+    inner_side = outer_side = nbytes
     if width < _LINE_BYTES:
         if first[EXTENT] < _FEW_RUNS and first[EXTENT] < second[EXTENT]:
             _swap(plan, 1, 2)
@@ -180,17 +175,21 @@ def cut(plan: Any, nbytes: int, cache_bytes: int) -> None:
     for field in range(STRIDES, STRIDES + plan[ARRAYS]):
         if first[field] != 0 and first[field] != width:  # which vectors cannot walk
             run_cost = _RUN_COST_BYTES
-    width = min(width, chunk_bytes)
-    runs = chunk_bytes // max(width, run_cost)
+    runs = nbytes // width
+    chunks = runs * max(width, run_cost) * plan[ARRAYS] // _CHUNK_BYTES
+    # An even number, for two cores. They grow with the job, since each restarts the prefetchers.
+    chunks = min(chunks + chunks % 2, MAX_CHUNKS) if chunks > 1 else 1
+    if runs < chunks:  # in whole lines, so that all start equally aligned
+        width = min(width, (nbytes - 1) // chunks + _LINE_BYTES & -_LINE_BYTES)
+    runs = (runs - 1) // chunks + 1
     inner_side = min(inner_side, runs, first[EXTENT])
-    outer_side = min(outer_side, runs // inner_side, second[EXTENT])
+    outer_side = min(outer_side, (runs - 1) // inner_side + 1, second[EXTENT])
     plan[SIDES], plan[SIDES + 1], plan[SIDES + 2] = width, inner_side, outer_side
 
     tiles = 1
     for index in range(plan[RANK]):
         tiles *= _steps_along(plan, index)
-    plan[_TILES] = tiles
-    plan[_GRAIN] = max(runs // (inner_side * outer_side), (tiles - 1) // MAX_CHUNKS + 1)
+    plan[_TILES], plan[_GRAIN] = tiles, max(tiles // chunks, (tiles - 1) // MAX_CHUNKS + 1)
 
 
 @jit.helper
@@ -233,11 +232,8 @@ def run(plan: Any, walk: int, loop: int, totals: Any) -> int:
     """
     plan[_LOOP], plan[_TOTALS] = loop, address_of(totals)
     tiles, grain = plan[_TILES], plan[_GRAIN]
-    if tiles < _CHUNKS_WORTH_SHARING * grain:
-        call_task(walk, plan, 0, tiles, 0)
-        return 1
-    threads.share_out(walk, plan, tiles, grain)
-    return (tiles - 1) // grain + 1
+    threads.run_chunks(walk, plan, tiles, grain)
+    return 1 if tiles == grain else (tiles - 1) // grain + 1
 
 
 @jit.task

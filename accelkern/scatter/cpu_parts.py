@@ -218,7 +218,7 @@ def _keep(block: Any, terms: Any, length: int, to: tuple[Any, Any], low: int, hi
     for at in range(whole, length):
         kept_bins[kept] = bin_ = bins[at]
         kept_terms[kept] = terms[at]
-        kept += np.uint64(bin_ - low) < np.uint64(high - low)
+        kept += int(np.uint64(bin_ - low) < np.uint64(high - low))
     return kept
 
 
