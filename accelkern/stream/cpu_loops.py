@@ -96,37 +96,40 @@ class _Storing(_Rows):
                 self._by_vector()
 
     def _by_vector(self) -> None:
-        """A row's first and last vector overlap the others.
+        builder, vectors, scalars = self.builder, self.vectors, self.scalars(self.vectors)
+        if not (self.is_widest and self.paces[0] == DENSE):
+            with self.each_row() as row:
+                self._row(scalars, row, WORD(vectors.lanes))
+            return
+        size = WORD(self.loop.dtype.itemsize)
+        is_long = builder.icmp_signed(">=", self.length, WORD(_WORTH_ALIGNING * vectors.lanes))
+        with self.each_row() as row:
+            past_line = builder.and_(row[0], WORD(VECTOR_BYTES - 1))
+            can_align = builder.icmp_signed("==", builder.urem(past_line, size), WORD(0))
+            aligns = builder.and_(is_long, can_align)
+            early = builder.select(aligns, builder.udiv(past_line, size), WORD(0))
+            second = builder.sub(WORD(vectors.lanes), early)
+            bypasses = builder.and_(aligns, self.tile.exceeds_cache)
+            with builder.if_else(bypasses) as (past_the_cache, through_it):
+                with past_the_cache:
+                    self._span(vectors, scalars, row, second, self.last, bypass=True)
+                    for index in WORD(0), self.last:
+                        self._store(vectors, self._value(vectors, scalars, row, index), row, index)
+                with through_it:
+                    self._row(scalars, row, second)
+        with builder.if_then(self.tile.exceeds_cache):
+            builder.fence("seq_cst")
+
+    def _row(self, scalars: list[Any], row: list[Any], second: Any) -> None:
+        """The first and the last vector overlap the others.
 
         They are computed first and stored last, which is right in place too.
         """
-        builder, vectors, scalars = self.builder, self.vectors, self.scalars(self.vectors)
-        stores_lines = self.is_widest and self.paces[0] == DENSE
-        with self.each_row() as row:
-            ends = [(at, self._value(vectors, scalars, row, at)) for at in (WORD(0), self.last)]
-            if stores_lines:
-                self._lines(scalars, row)
-            else:
-                self._span(vectors, scalars, row, WORD(vectors.lanes), self.last)
-            for index, value in ends:
-                self._store(vectors, value, row, index)
-        if stores_lines:
-            with builder.if_then(self.tile.exceeds_cache):
-                builder.fence("seq_cst")
-
-    def _lines(self, scalars: list[Any], row: list[Any]) -> None:
-        builder, vectors, size = self.builder, self.vectors, WORD(self.loop.dtype.itemsize)
-        past_line = builder.and_(row[0], WORD(VECTOR_BYTES - 1))
-        aligns = builder.and_(
-            builder.icmp_signed(">=", self.length, WORD(_WORTH_ALIGNING * vectors.lanes)),
-            builder.icmp_signed("==", builder.urem(past_line, size), WORD(0)),
-        )
-        early = builder.select(aligns, builder.udiv(past_line, size), WORD(0))
-        start = builder.sub(WORD(vectors.lanes), early)
-        with builder.if_else(builder.and_(aligns, self.tile.exceeds_cache)) as branches:
-            for branch, bypass_cache in zip(branches, (True, False), strict=True):
-                with branch:
-                    self._span(vectors, scalars, row, start, self.last, bypass_cache)
+        vectors = self.vectors
+        ends = [(at, self._value(vectors, scalars, row, at)) for at in (WORD(0), self.last)]
+        self._span(vectors, scalars, row, second, self.last)
+        for index, value in ends:
+            self._store(vectors, value, row, index)
 
     def _span(
         self,
