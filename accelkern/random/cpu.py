@@ -49,12 +49,14 @@ class Compiled:
     def __init__(self, distribution: str, dtype: np.dtype) -> None:
         settings = [_dense_task(), groups_task(distribution, dtype), host.cache_bytes()]
         self.plan = np.array(settings, np.int64), _strided_job
-        self._fill = in_front_of(None, {dtype: self.plan})
+        self._plans = {dtype: self.plan}
+        self._fill = in_front_of(None, self._plans)
 
     def run_plain(self, out: np.ndarray, seed: int, block: int, skip: int) -> bool:
         return self._fill(out, seed, block, skip) is not None
 
     def run(self, out: np.ndarray, seed: int, block: int, skip: int) -> None:
+        self._plans.setdefault(out.dtype, self.plan)  # a number with fields is another key
         if not self.run_plain(np.asarray(out), seed, block, skip):
             raise AssertionError("the arguments were not checked")
 

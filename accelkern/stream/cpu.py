@@ -38,17 +38,17 @@ class Compiled:
         settings += [loop.dtype.kind not in "iu", len(constants)]
         settings += [int.from_bytes(constant.tobytes(), "little") for constant in constants]
         self.plan = np.array(settings, np.uint64), task_for
-        self._loop = loop
-        self.run_plain = in_front_of(None, {loop.dtype: self.plan})
+        self._plans = {loop.dtype: self.plan}
+        self.run_plain = in_front_of(None, self._plans)
 
     def run(self, arrays: tuple, scalars: tuple, out: Any) -> Any:
-        dtype = self._loop.dtype
+        dtype = arrays[0].dtype
         if arrays[0].size == 0:
             return dtype.type(0) if out is None else out
-        views = tuple(np.asarray(array).view(dtype) for array in arrays)
-        result = self.run_plain(
-            views, scalars, None if out is None else np.asarray(out).view(dtype)
-        )
+        self._plans.setdefault(dtype, self.plan)  # a number with fields is another key
+        # The entry takes no memmap.
+        views = tuple(map(np.asarray, arrays))
+        result = self.run_plain(views, scalars, None if out is None else np.asarray(out))
         if result is None:
             raise AssertionError("the arguments were not checked")
         return result if out is None else out
