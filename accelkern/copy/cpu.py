@@ -8,26 +8,36 @@ import numpy as np
 
 from ..runtime import cpython, entries, host, jit, tiles
 from ..runtime.intrinsics import pointer, stack_words
+from . import records
 from .cpu_loops import tile_task
 
-_WALK, _LOOP, _CACHE_BYTES, _IS_CHECKED = range(4)
+_WALK, _LOOP, _CACHE_BYTES = range(3)
 # Up to this many times the size of the cache, writing past it loses up to 30%.
 _MOSTLY_CACHED = 1.5
+# Moving more than this takes long enough to let other threads have the GIL.
+_LONG_MOVE_BYTES = 256 << 10
 
 
 def copy_checked(src: np.ndarray, out: np.ndarray, past_the_cache: bool = False) -> None:
     """For arrays that are alike, apart and not empty."""
-    if in_front_of(None, True, past_the_cache)(np.asarray(src), np.asarray(out)) is None:
+    if in_front_of(None, past_the_cache)(src, out) is None:
         raise AssertionError("the arguments were not checked")
 
 
 @functools.cache
-def in_front_of(
-    otherwise: Callable | None, is_checked: bool = False, past_the_cache: bool = False
-) -> Callable:
+def in_front_of(otherwise: Callable | None, past_the_cache: bool = False) -> Callable:
     cache_bytes = 0 if past_the_cache else int(_MOSTLY_CACHED * host.cache_bytes())
-    settings = np.array([tiles.walk_task(), tile_task(), cache_bytes, is_checked], np.int64)
-    return entries.builtin(_entry(), settings, otherwise)
+    settings = np.array([tiles.walk_task(), tile_task(), cache_bytes], np.int64)
+    return entries.builtin(_entry(), (settings, _value_bytes), otherwise)
+
+
+@functools.lru_cache(maxsize=64)
+def _value_bytes(dtype: np.dtype) -> int:
+    """Those of an element that are neither padding nor references."""
+    if dtype.hasobject:
+        return -1
+    element = np.empty(1, dtype)
+    return sum(part.nbytes for part, _ in records.parts(element, element))
 
 
 @jit.entry
@@ -35,22 +45,57 @@ def _entry() -> Callable:
     """Takes `src` and `out`, which may be None."""
 
     def body(state: int, arguments: Any, _: int) -> int:
-        settings, src = cpython.words_of(state), arguments[0]
+        items, src = cpython.tuple_fields(state)[0], arguments[0]
         dtype = cpython.dtype_of(src)
-        if dtype == 0 or not (settings[_IS_CHECKED] or cpython.is_plain_bytes(dtype)):
+        if dtype == 0:
             return entries.DECLINED
-        arrays, plan = stack_words(), pointer(tiles.plan_on_stack(), np.int64)
-        arrays[0] = out = cpython.output_for(src, arguments[1])
-        arrays[1] = src
-        if out == 0:
-            return entries.DECLINED
-        nbytes = tiles.describe(plan, arrays, 2)
-        if nbytes == 0 or (out == arguments[1] and not tiles.can_write_first(plan)):
-            cpython.release(out)
-            return entries.DECLINED
-        if not tiles.is_first(plan, 1):
-            tiles.cut(plan, nbytes, settings[_CACHE_BYTES])
-            tiles.run(plan, settings[_WALK], settings[_LOOP], stack_words())
-        return out
+        if not cpython.is_plain_bytes(dtype):
+            value_bytes = cpython.take_int(cpython.call_with(items[1], dtype))
+            if value_bytes != cpython.itemsize(dtype) or cpython.has_failed():
+                return entries.DECLINED
+        out = cpython.output_for(src, arguments[1])
+        if out == 0 or _copy(cpython.words_of(items[0]), src, out, out != arguments[1]):
+            return out
+        cpython.release(out)
+        return entries.DECLINED
 
     return body
+
+
+@jit.helper
+def _copy(settings: Any, src: int, out: int, is_new: bool) -> bool:
+    plan = pointer(tiles.plan_on_stack(), np.int64)
+    nbytes = _describe(plan, src, out)
+    if nbytes == 0:
+        return True
+    if not is_new and tiles.first_overlaps_itself(plan):
+        return False
+    if is_new or not tiles.first_clobbers_another(plan):
+        if not tiles.is_first(plan, 1):
+            _run(settings, plan, nbytes)
+    elif tiles.is_contiguous(plan, nbytes):
+        interpreter = cpython.release_gil() if nbytes > _LONG_MOVE_BYTES else 0
+        cpython.move_bytes(plan[tiles.STARTS], plan[tiles.STARTS + 1], nbytes)
+        if interpreter:
+            cpython.acquire_gil(interpreter)
+    else:
+        between = cpython.output_for(src, cpython.none())
+        if between == 0:
+            return False
+        for from_, to in (src, between), (between, out):
+            _run(settings, plan, _describe(plan, from_, to))
+        cpython.release(between)
+    return True
+
+
+@jit.helper
+def _describe(plan: Any, src: int, out: int) -> int:
+    arrays = stack_words()
+    arrays[0], arrays[1] = out, src
+    return tiles.describe(plan, arrays, 2)
+
+
+@jit.helper
+def _run(settings: Any, plan: Any, nbytes: int) -> None:
+    tiles.cut(plan, nbytes, settings[_CACHE_BYTES])
+    tiles.run(plan, settings[_WALK], settings[_LOOP], stack_words())

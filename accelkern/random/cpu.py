@@ -57,7 +57,7 @@ class Compiled:
 
     def run(self, out: np.ndarray, seed: int, block: int, skip: int) -> None:
         self._plans.setdefault(out.dtype, self.plan)  # a number with fields is another key
-        if not self.run_plain(np.asarray(out), seed, block, skip):
+        if not self.run_plain(out, seed, block, skip):
             raise AssertionError("the arguments were not checked")
 
 
@@ -88,7 +88,7 @@ def _entry() -> Callable:
         items, itemsize = cpython.tuple_fields(plan)[0], cpython.itemsize(dtype)
         settings, nbytes = cpython.words_of(items[0]), cpython.size_of(out) * itemsize
         data, _, _, _, _, flags = cpython.array_fields(out)
-        if nbytes == 0 or flags & cpython.WRITEABLE == 0:
+        if flags & cpython.WRITEABLE == 0:
             return entries.DECLINED
         words[_GROUPS], words[_OUT], words[_SEED] = settings[_GROUPS_TASK], data, seed
         if count == 3:

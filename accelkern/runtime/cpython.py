@@ -23,14 +23,17 @@ _TUPLE_HEADER = tuple.__basicsize__
 
 C_CONTIGUOUS, WRITEABLE = 0x1, 0x400
 _VOID_NUMBER = np.dtype(np.void).num
-_KEEP_ORDER, _EQUAL = 2, 2
+C_ORDER, _KEEP_ORDER = 0, 2
+_EQUAL = 2
 
 none = linked_address("None", id(None))
 int_type = linked_address("int", id(int))
 _float_type = linked_address("float", id(float))
 ndarray_type = linked_address("ndarray", id(np.ndarray))
-_int64_type = linked_address("int64", id(np.int64))
-_float64_type = linked_address("float64", id(np.float64))
+_memmap_type = linked_address("memmap", id(np.memmap))
+_integer_type = linked_address("integer", id(np.integer))
+_timedelta_type = linked_address("timedelta", id(np.timedelta64))
+_floating_type = linked_address("floating", id(np.floating))
 
 
 def _c_function(name: str, result: Any, *parameters: Any) -> Any:
@@ -74,8 +77,11 @@ release = _c_function("Py_DecRef", _VOID, _POINTER)  # 0 is allowed
 has_failed = _c_function("PyErr_Occurred", _POINTER)
 forget_failure = _c_function("PyErr_Clear", _VOID)
 vectorcall = _c_function("PyObject_Vectorcall", _POINTER, _POINTER, _POINTER, WORD, _POINTER)
-_call_with = _c_function("PyObject_CallOneArg", _POINTER, _POINTER, _POINTER)
+call_with = _c_function("PyObject_CallOneArg", _POINTER, _POINTER, _POINTER)
 _new_bytes = _c_function("PyBytes_FromStringAndSize", _POINTER, _POINTER, WORD)
+new_tuple = _c_function("PyTuple_New", _POINTER, WORD)  # whose items must then be set
+new_int = _c_function("PyLong_FromUnsignedLongLong", _POINTER, WORD)
+move_bytes = _c_function("memmove", _POINTER, _POINTER, _POINTER, WORD)
 _compare = _c_function("PyObject_RichCompareBool", _INT, _POINTER, _POINTER, _INT)
 lookup = _c_function("PyDict_GetItem", _POINTER, _POINTER, _POINTER)  # borrowed, or 0
 low_64_bits = _c_function("PyLong_AsUnsignedLongLongMask", WORD, _POINTER)
@@ -92,9 +98,11 @@ acquire_lock = _c_function("PyThread_acquire_lock_timed", _INT, _POINTER, WORD, 
 release_lock = _c_function("PyThread_release_lock", _VOID, _POINTER)
 yield_core = _c_function("SwitchToThread" if sys.platform == "win32" else "sched_yield", _INT)
 
-# PyArray_Scalar(data, dtype, 0), Pack(dtype, data, value), NewLikeArray, Zeros and Empty.
+# PyArray_Scalar(data, dtype, 0), Pack(dtype, data, value), NewCopy(array, order),
+# NewLikeArray, Zeros and Empty.
 new_scalar = _numpy_function(60, _POINTER, _POINTER, _POINTER, _POINTER)
 pack = _numpy_function(65, _INT, _POINTER, _POINTER, _POINTER)
+new_copy = _numpy_function(85, _POINTER, _POINTER, _INT)
 _new_like = _numpy_function(277, _POINTER, _POINTER, _INT, _POINTER, _INT)
 _new_zeros = _numpy_function(183, _POINTER, _INT, _POINTER, _POINTER, _INT)
 _new_empty = _numpy_function(184, _POINTER, _INT, _POINTER, _POINTER, _INT)
@@ -127,8 +135,9 @@ def words_of(array: int) -> Any:
 
 @jit.helper
 def dtype_of(instance: int) -> int:
-    """0 unless it is an ndarray, and of no subclass."""
-    return array_fields(instance)[4] if type_of(instance) == ndarray_type() else 0
+    """0 unless it is an ndarray or a memmap, and of no other subclass."""
+    kind = type_of(instance)
+    return array_fields(instance)[4] if kind == ndarray_type() or kind == _memmap_type() else 0
 
 
 @jit.helper
@@ -197,14 +206,18 @@ def new_vector(length: int, dtype: int, is_zeroed: bool) -> int:
 
 @jit.helper
 def store_scalar(value: int, dtype: int, is_float: bool, address: int) -> bool:
-    """Write `value` in that dtype. Declines all but the usual types, and what does not fit."""
+    """Write `value` in that dtype. Declines what is not plainly a number that fits."""
     kind = type_of(value)
     if kind == pointer(dtype + HEADER, np.int64)[0]:  # dtype.type
         for byte in range(itemsize(dtype)):
             pointer(address, np.uint8)[byte] = pointer(value + HEADER, np.uint8)[byte]
         return True
-    is_whole = kind == int_type() or kind == _int64_type()
-    if not (is_whole or (is_float and (kind == _float_type() or kind == _float64_type()))):
+    is_usual = kind == int_type() or (is_float and kind == _float_type())
+    if not (
+        is_usual
+        or (is_float and is_subtype(kind, _floating_type()))
+        or (is_subtype(kind, _integer_type()) and kind != _timedelta_type())
+    ):
         return False
     number = _as_float(value) if is_float else _as_int(value)
     fits = number != 0 and pack(dtype, address, number) == 0
@@ -227,9 +240,17 @@ def as_unsigned(value: int) -> tuple[int, bool]:
 
 
 @jit.helper
+def take_int(result: int) -> int:
+    """The value of an int that a call has returned, which is released; 0 if the call failed."""
+    value = low_64_bits(result) if result else 0
+    release(result)
+    return value
+
+
+@jit.helper
 def ask(function: int, question: int, nbytes: int) -> int:
     """A new reference to what a Python function returns for the bytes at `question`."""
     argument = _new_bytes(question, nbytes)
-    answer = _call_with(function, argument) if argument else 0
+    answer = call_with(function, argument) if argument else 0
     release(argument)
     return answer

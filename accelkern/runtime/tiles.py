@@ -103,6 +103,11 @@ def describe(plan: Any, arrays: Any, count: int) -> int:
 
 
 @jit.helper
+def is_contiguous(plan: Any, nbytes: int) -> bool:
+    return axis_of(plan, 0)[EXTENT] == nbytes
+
+
+@jit.helper
 def is_first(plan: Any, array: int) -> bool:
     """Whether this array has the very elements of the first one."""
     same = plan[STARTS + array] == plan[STARTS]
@@ -112,18 +117,23 @@ def is_first(plan: Any, array: int) -> bool:
 
 
 @jit.helper
-def can_write_first(plan: Any) -> bool:
-    """Whether the first array overlaps neither itself nor, in part, any of the others."""
+def first_overlaps_itself(plan: Any) -> bool:
     covered = 1
     for index in range(plan[RANK]):
         axis = axis_of(plan, index)
         if axis[EXTENT] > 1 and axis[STRIDES] < covered:
-            return False
+            return True
         covered += axis[STRIDES] * (axis[EXTENT] - 1)
+    return False
+
+
+@jit.helper
+def first_clobbers_another(plan: Any) -> bool:
+    """Whether writing the first array could change another before that is read."""
     array = 1
     while array < plan[ARRAYS] and (_is_apart(plan, array) or is_first(plan, array)):
         array += 1
-    return array == plan[ARRAYS]
+    return array < plan[ARRAYS]
 
 
 @jit.helper
@@ -158,7 +168,7 @@ def cut(plan: Any, nbytes: int, cache_bytes: int) -> None:
     plan[EXCEEDS_CACHE] = nbytes * plan[ARRAYS] > cache_bytes and _traffic(plan) > cache_bytes
     first, second = axis_of(plan, 1), axis_of(plan, 2)
     width = axis_of(plan, 0)[EXTENT]
-    if width == nbytes and nbytes * plan[ARRAYS] < 2 * _CHUNK_BYTES:
+    if is_contiguous(plan, nbytes) and nbytes * plan[ARRAYS] < 2 * _CHUNK_BYTES:
         plan[SIDES] = width
         plan[SIDES + 1] = plan[SIDES + 2] = plan[_TILES] = plan[_GRAIN] = 1
         return

@@ -132,10 +132,10 @@ def _checked_count(indices: Array, weights: Array, minlength: int) -> Array:
 
 
 def _as_numbers(array: Array) -> Array:
-    """Any byte but 0 is a True, and images often store 255."""
-    if array.dtype != bool:
+    """For the GPU. Any byte but 0 is a True, and images often store 255."""
+    if array.dtype != bool or not arguments.is_cuda(array):
         return array
-    with _device_of(array):
+    with array.device:
         return (array.view(np.uint8) != 0).view(np.uint8)
 
 

@@ -18,6 +18,8 @@ from .kinds import MOST_BINS, Kind
 # A plan is a tuple: the settings of cpu_routes, and the dtype of the bins.
 _add_plans: dict[np.dtype, dict] = {}
 _count_plans: dict[np.dtype, dict] = {}
+# Up to this size, copying a view takes less time than looking for a stride that walks through it.
+_SMALL_VIEW = 1 << 14
 
 
 @functools.cache
@@ -65,19 +67,17 @@ class Compiled:
     def add(self, out: Any, indices: Any, values: Any) -> bool:
         """Whether all the indices were in range."""
         _add_plans.setdefault(out.dtype, {}).setdefault(indices.dtype, self._plan)
-        values = values if self._kind.values is None else np.asarray(values)
-        return bool(self.add_plain(np.asarray(out), np.asarray(indices), values))
+        return bool(self.add_plain(out, indices, values))
 
     def count_plain(self, indices: Any, weights: Any, minlength: Any) -> Any:
         return count_in_front_of(None)(indices, weights, minlength)
 
     def count(self, indices: Any, weights: Any, minlength: int) -> Any:
         """The bins, or None if an index cannot have one."""
-        if indices.size == 0 or minlength >= MOST_BINS:  # for which NumPy has the error
+        if minlength >= MOST_BINS:  # NumPy has the error for that
             return np.zeros(minlength, self._kind.out)
         _count_plans.setdefault(indices.dtype, {}).setdefault(self._kind.values, self._plan)
-        weights = None if weights is None else np.asarray(weights)
-        return self.count_plain(np.asarray(indices), weights, minlength)
+        return self.count_plain(indices, weights, minlength)
 
 
 @jit.entry
@@ -85,38 +85,57 @@ def _add_entry() -> Callable:
     """Takes `out`, the indices and the values. It declines an index that is out of range."""
 
     def body(plans: int, arguments: Any, _: int) -> int:
-        out, indices, values = arguments[0], arguments[1], arguments[2]
-        dtype, words, scalar = cpython.dtype_of(out), stack_words(), stack_words()
-        plan = _find(plans, dtype, cpython.dtype_of(indices))
-        if plan == 0:
-            return entries.DECLINED
-        settings = cpython.words_of(cpython.tuple_fields(plan)[0][0])
-        data, rank, extents, strides, _, flags = cpython.array_fields(out)
-        if rank != 1 or flags & cpython.WRITEABLE == 0:
-            return entries.DECLINED
-        bins, stride, size = extents[0], strides[0], cpython.itemsize(dtype)
-        if cpython.dtype_of(values):
-            is_plain = cpython.has_dtype(values, dtype)
-        else:
-            is_float = settings[routes.IS_FLOAT] != 0
-            is_plain = cpython.store_scalar(values, dtype, is_float, address_of(scalar))
-        if not (is_plain and _describe(words, indices, values, address_of(scalar))):
-            return entries.DECLINED
-        if bins == 0 or (bins > 1 and abs(stride) < size):
-            return entries.DECLINED
-        low, high = _span(data, stride, bins, size)
-        index_size = cpython.itemsize(cpython.dtype_of(indices))
-        for word, its_size in (parts.INDICES, index_size), (parts.VALUES, size):
-            its_low, its_high = _span(words[word], words[word + 1], words[parts.COUNT], its_size)
-            if low < its_high and its_low < high:
-                return entries.DECLINED
-        routes.prepare(settings, words)
-        if not routes.add(settings, words, out, bins):
+        out, indices, values = arguments[0], _flat(arguments[1]), _flat(arguments[2])
+        is_done = indices != 0 and values != 0 and _add(plans, out, indices, values)
+        cpython.release(indices)
+        cpython.release(values)
+        if not is_done:
             return entries.DECLINED
         cpython.retain(out)
         return out
 
     return body
+
+
+@jit.helper
+def _flat(value: int) -> int:
+    """A new reference to `value`, or to a contiguous copy if it is a small view of several axes."""
+    if cpython.dtype_of(value) and not _is_one_run(value) and cpython.size_of(value) <= _SMALL_VIEW:
+        return cpython.new_copy(value, cpython.C_ORDER)
+    cpython.retain(value)
+    return value
+
+
+@jit.helper
+def _add(plans: int, out: int, indices: int, values: int) -> bool:
+    dtype, words, scalar = cpython.dtype_of(out), stack_words(), stack_words()
+    plan = _find(plans, dtype, cpython.dtype_of(indices))
+    if plan == 0:
+        return False
+    settings = cpython.words_of(cpython.tuple_fields(plan)[0][0])
+    data, rank, extents, strides, _, flags = cpython.array_fields(out)
+    if rank != 1 or flags & cpython.WRITEABLE == 0:
+        return False
+    bins, stride, size = extents[0], strides[0], cpython.itemsize(dtype)
+    if cpython.dtype_of(values):
+        is_plain = cpython.has_dtype(values, dtype)
+    else:
+        is_float = settings[routes.IS_FLOAT] != 0
+        is_plain = cpython.store_scalar(values, dtype, is_float, address_of(scalar))
+    if not (is_plain and _describe(words, indices, values, address_of(scalar))):
+        return False
+    if bins == 0 or (bins > 1 and abs(stride) < size):
+        return False
+    if words[parts.COUNT] == 0:
+        return True
+    low, high = _span(data, stride, bins, size)
+    index_size = cpython.itemsize(cpython.dtype_of(indices))
+    for word, its_size in (parts.INDICES, index_size), (parts.VALUES, size):
+        its_low, its_high = _span(words[word], words[word + 1], words[parts.COUNT], its_size)
+        if low < its_high and its_low < high:
+            return False
+    routes.prepare(settings, words)
+    return routes.add(settings, words, out, bins)
 
 
 @jit.entry
@@ -135,6 +154,8 @@ def _count_entry() -> Callable:
         is_flat = cpython.array_fields(indices)[1] == 1
         if not (is_flat and _describe(words, indices, weights, address_of(one))):
             return entries.DECLINED
+        if words[parts.COUNT] == 0:
+            return cpython.new_vector(minlength, items[1], True)
         routes.prepare(settings, words)
         least, largest = routes.survey(settings, words)
         if least < 0 or largest >= MOST_BINS - 1:
@@ -159,7 +180,7 @@ def _find(plans: int, first: int, second: int) -> int:
 
 @jit.helper
 def _describe(words: Any, indices: int, values: int, scalar: int) -> bool:
-    """Write where the updates are, if there are any and one stride walks through them.
+    """Write where the updates are, if one stride walks through them.
 
     Unless `values` is an array, each has the value at `scalar`.
     """
@@ -169,13 +190,19 @@ def _describe(words: Any, indices: int, values: int, scalar: int) -> bool:
     ):
         return False
     words[parts.COUNT] = cpython.size_of(indices)
-    return words[parts.COUNT] > 0 and _describe_run(words, parts.INDICES, indices)
+    return _describe_run(words, parts.INDICES, indices)
 
 
 @jit.helper
 def _describe_run(words: Any, word: int, array: int) -> bool:
-    words[word], rank, _, strides, dtype, flags = cpython.array_fields(array)
+    words[word], rank, _, strides, dtype, _ = cpython.array_fields(array)
     words[word + 1] = strides[0] if rank == 1 else cpython.itemsize(dtype)
+    return _is_one_run(array)
+
+
+@jit.helper
+def _is_one_run(array: int) -> bool:
+    _, rank, _, _, _, flags = cpython.array_fields(array)
     return rank == 1 or flags & cpython.C_CONTIGUOUS != 0
 
 

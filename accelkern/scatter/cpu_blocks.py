@@ -13,7 +13,7 @@ from numba.extending import intrinsic
 
 from ..runtime import jit
 from ..runtime.intrinsics import Definition, pointer
-from .cpu_memory import BLOCK, LANES, accessors, converter, held_dtype, prefetch
+from .cpu_memory import BLOCK, LANES, accessors, converter, held_dtype, prefetch, stored_dtype
 
 # The words of these tasks. The inputs, and where the next block of each lies:
 INDICES, INDEX_STRIDE, VALUES, VALUE_STRIDE, NEXT_INDICES, NEXT_VALUES = range(6)
@@ -35,8 +35,8 @@ _LARGEST_INT64 = 2**63 - 1
 
 @jit.task
 def read_indices(dtype: np.dtype) -> Callable:
-    load, size, kind = accessors(dtype)[0], dtype.itemsize, dtype.type
-    ceiling = kind(min(np.iinfo(dtype).max, _LARGEST_INT64))
+    load, size, kind = accessors(dtype)[0], dtype.itemsize, stored_dtype(dtype).type
+    ceiling = kind(min(np.iinfo(kind).max, _LARGEST_INT64))
 
     def body(words: Any, start: int, stop: int, _: int) -> None:
         stride, bins = words[INDEX_STRIDE], pointer(words[BINS], np.int64)
@@ -50,12 +50,15 @@ def read_indices(dtype: np.dtype) -> Callable:
             for at in range(count):
                 bins[at] = index = load(first, at * size)
                 least, largest = min(least, index), max(largest, index)
+        elif words[BINS]:  # in two loops, so that the second is vectorised
+            for at in range(count):
+                bins[at] = load(first, at * stride)
+            for at in range(count):
+                least, largest = min(least, kind(bins[at])), max(largest, kind(bins[at]))
         else:
-            for at in range(count if stride or words[BINS] else 1):
+            for at in range(count if stride else 1):
                 index = load(first, at * stride)
                 least, largest = min(least, index), max(largest, index)
-                if words[BINS]:
-                    bins[at] = index
         words[LEAST], words[LARGEST] = min(least, ceiling), min(largest, ceiling)
 
     return body

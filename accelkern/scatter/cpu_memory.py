@@ -83,13 +83,18 @@ def _store_selected(context: Any, builder: Any, vector: Any, selected: Any, targ
         target = builder.gep(target, [builder.zext(builder.extract_element(selected, lane), WORD)])
 
 
+def stored_dtype(dtype: np.dtype) -> np.dtype:
+    return np.dtype(np.uint8) if dtype.kind == "b" else dtype
+
+
 def held_dtype(dtype: np.dtype) -> np.dtype:
     """What `accessors` hold an element as: Numba has no 16-bit floats."""
-    return dtype if dtype.kind in "iu" or dtype.itemsize > 2 else np.dtype(np.float32)
+    return dtype if dtype.kind in "iu" or dtype.itemsize != 2 else np.dtype(np.float32)
 
 
 def accessors(dtype: np.dtype) -> tuple[Any, Any]:
     """load(base, offset) and store(base, offset, value), at any alignment; offsets are bytes."""
+    is_bool, dtype = dtype.kind == "b", stored_dtype(dtype)
     held = getattr(types, held_dtype(dtype).name)
     is_narrow = held_dtype(dtype) != dtype
 
@@ -104,6 +109,8 @@ def accessors(dtype: np.dtype) -> tuple[Any, Any]:
         def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
             one, at = place(context, builder, values)
             value = builder.load(at, align=1)
+            if is_bool:  # any byte but 0 is a True
+                return builder.zext(builder.icmp_unsigned("!=", value, value.type(0)), value.type)
             if not is_narrow:
                 return value
             return builder.bitcast(one.widen(builder.bitcast(value, one.stored)), one.element)

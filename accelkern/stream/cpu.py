@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from ..copy import copy
 from ..runtime import cpython, entries, host, jit, tiles
-from ..runtime.intrinsics import address_of, pointer, stack_words
+from ..runtime.intrinsics import address_of, call_entry, pointer, stack_words
 from ..runtime.vectors import VECTOR_BYTES
 from .cpu_loops import BACKWARDS, DENSE, REPEATED, SPACED, Variant, tile_task
 from .engine import Loop
 
-# A plan is a tuple: the settings, and a function that gives the loop for a variant's bytes.
+# A plan is a tuple: the settings, a function that gives the loop for a variant's bytes, and `copy`.
 # The last of the settings are the constants, each in the low bytes of a word.
 _WALK, _CONTIGUOUS_LOOP, _CACHE_BYTES, _SUMS, _IS_FLOAT, _CONSTANT_COUNT, _CONSTANTS = range(7)
 # Elements with gaps between them are loaded one by one, so wider vectors gain nothing.
@@ -21,6 +22,11 @@ _SPACED_LANES = 4
 
 def in_front_of(otherwise: Callable | None, plans: dict[np.dtype, tuple]) -> Callable:
     return entries.builtin(_entry(), plans, otherwise)
+
+
+def sorting_in_front_of(otherwise: Callable, mixes: dict[int, dict]) -> Callable:
+    """For operands in any order. `mixes` has the plans by a bit for each that is an array."""
+    return entries.builtin(_sorting_entry(), (_entry(), mixes), otherwise)
 
 
 class Compiled:
@@ -37,21 +43,16 @@ class Compiled:
         settings = [tiles.walk_task(), contiguous, host.cache_bytes(), loop.sums]
         settings += [loop.dtype.kind not in "iu", len(constants)]
         settings += [int.from_bytes(constant.tobytes(), "little") for constant in constants]
-        self.plan = np.array(settings, np.uint64), task_for
+        self.plan = np.array(settings, np.uint64), task_for, copy
         self._plans = {loop.dtype: self.plan}
         self.run_plain = in_front_of(None, self._plans)
 
     def run(self, arrays: tuple, scalars: tuple, out: Any) -> Any:
-        dtype = arrays[0].dtype
-        if arrays[0].size == 0:
-            return dtype.type(0) if out is None else out
-        self._plans.setdefault(dtype, self.plan)  # a number with fields is another key
-        # The entry takes no memmap.
-        views = tuple(map(np.asarray, arrays))
-        result = self.run_plain(views, scalars, None if out is None else np.asarray(out))
+        self._plans.setdefault(arrays[0].dtype, self.plan)  # a number with fields is another key
+        result = self.run_plain(arrays, scalars, out)
         if result is None:
             raise AssertionError("the arguments were not checked")
-        return result if out is None else out
+        return result
 
 
 @jit.entry
@@ -73,30 +74,91 @@ def _entry() -> Callable:
             arrays[outputs + position] = inputs[position]
         if not _store_scalars(settings, arguments[1], dtype, scalars):
             return entries.DECLINED
-        out = 0
+        plan, totals = pointer(tiles.plan_on_stack(), np.int64), stack_words()
+        plan[tiles.SCALARS], count = address_of(scalars), outputs + input_count
+        out = target = 0
         if outputs:
-            arrays[0] = out = cpython.output_for(inputs[0], arguments[2])
+            arrays[0] = out = target = cpython.output_for(inputs[0], arguments[2])
             if out == 0:
                 return entries.DECLINED
+        nbytes = tiles.describe(plan, arrays, count)
+        if nbytes and out == arguments[2]:
+            if tiles.first_overlaps_itself(plan):
+                target = 0
+            elif tiles.first_clobbers_another(plan):  # so the result takes a detour
+                arrays[0] = target = cpython.output_for(out, cpython.none())
+                if target:
+                    tiles.describe(plan, arrays, count)
+            if target == 0:
+                cpython.release(out)
+                return entries.DECLINED
 
-        plan, totals, loop = pointer(tiles.plan_on_stack(), np.int64), stack_words(), 0
-        nbytes = tiles.describe(plan, arrays, outputs + input_count)
-        if nbytes and (out != arguments[2] or tiles.can_write_first(plan)):
-            tiles.cut(plan, nbytes, settings[_CACHE_BYTES])
-            is_contiguous = tiles.axis_of(plan, 0)[tiles.EXTENT] == nbytes
-            size = cpython.itemsize(dtype)
-            loop = settings[_CONTIGUOUS_LOOP] if is_contiguous else _loop_for(plan, size, items[1])
-        if loop == 0:
-            cpython.release(out)
-            return entries.DECLINED
-        # In place, the lines that are written are in the cache already.
-        for position in range(1, plan[tiles.ARRAYS] if plan[tiles.EXCEEDS_CACHE] else 0):
-            plan[tiles.EXCEEDS_CACHE] &= not tiles.is_first(plan, position)
-        plan[tiles.SCALARS] = address_of(scalars)
-        chunks = tiles.run(plan, settings[_WALK], loop, totals)
+        totals[0] = 0
+        chunks = _run(items, plan, nbytes, cpython.itemsize(dtype), totals) if nbytes else 1
+        if target != out:
+            arrays[0], arrays[1] = target, out
+            if not cpython.has_failed():
+                cpython.release(cpython.vectorcall(items[2], address_of(arrays), 2, 0))
+            cpython.release(target)
         return out if outputs else _sum(totals, chunks, dtype, settings[_IS_FLOAT] != 0)
 
     return body
+
+
+@jit.entry
+def _sorting_entry() -> Callable:
+    """Takes a tuple of operands, and `out`."""
+
+    def body(state: int, arguments: Any, _: int) -> int:
+        (operands, count), items = (
+            cpython.tuple_fields(arguments[0]),
+            cpython.tuple_fields(state)[0],
+        )
+        mix = array_count = 0
+        for position in range(count):
+            if cpython.dtype_of(operands[position]):
+                mix, array_count = mix | 1 << position, array_count + 1
+        key = cpython.new_int(mix)
+        plans = cpython.lookup(items[1], key) if key else 0
+        cpython.release(key)
+        if plans == 0:
+            return entries.DECLINED
+        given, result = stack_words(), entries.DECLINED
+        given[0] = _picked(operands, count, mix, array_count)
+        given[1], given[2] = _picked(operands, count, ~mix, count - array_count), arguments[1]
+        if given[0] and given[1]:
+            result = call_entry(cpython.low_64_bits(items[0]), plans, given, 3)
+        cpython.release(given[0])
+        cpython.release(given[1])
+        return result
+
+    return body
+
+
+@jit.helper
+def _picked(operands: Any, count: int, bits: int, length: int) -> int:
+    """A new tuple of the operands whose bits are set."""
+    picked, filled = cpython.new_tuple(length), 0
+    for position in range(count if picked else 0):
+        if bits >> position & 1:
+            cpython.retain(operands[position])
+            cpython.tuple_fields(picked)[0][filled] = operands[position]
+            filled += 1
+    return picked
+
+
+@jit.helper
+def _run(items: Any, plan: Any, nbytes: int, itemsize: int, totals: Any) -> int:
+    """As tiles.run. Where the loop cannot be compiled, it leaves the exception set."""
+    settings = cpython.words_of(items[0])
+    tiles.cut(plan, nbytes, settings[_CACHE_BYTES])
+    # In place, the lines that are written are in the cache already.
+    for position in range(1, plan[tiles.ARRAYS] if plan[tiles.EXCEEDS_CACHE] else 0):
+        plan[tiles.EXCEEDS_CACHE] &= not tiles.is_first(plan, position)
+    loop = settings[_CONTIGUOUS_LOOP]
+    if not tiles.is_contiguous(plan, nbytes):
+        loop = _loop_for(plan, itemsize, items[1])
+    return tiles.run(plan, settings[_WALK], loop, totals) if loop else 0
 
 
 @jit.helper
@@ -129,15 +191,14 @@ def _loop_for(plan: Any, itemsize: int, task_for: int) -> int:
     while lanes > length:
         lanes >>= 1
     variant[0], variant[1] = along, lanes
-    answer = cpython.ask(task_for, address_of(variant), 2 + plan[tiles.ARRAYS])
-    task = cpython.low_64_bits(answer) if answer else 0
-    cpython.release(answer)
-    return task
+    return cpython.take_int(cpython.ask(task_for, address_of(variant), 2 + plan[tiles.ARRAYS]))
 
 
 @jit.helper
 def _sum(totals: Any, count: int, dtype: int, is_float: bool) -> int:
     """A new NumPy scalar, from totals that are float64 or int64."""
+    if cpython.has_failed():
+        return 0
     floats = pointer(address_of(totals), np.float64)
     for chunk in range(1, count):
         if is_float:

@@ -1,9 +1,12 @@
 """The engine under the stream kernels, for users' own expressions."""
 
 import functools
+import importlib
 import inspect
 from collections.abc import Callable
 from operator import itemgetter
+
+import numpy as np
 
 from ..runtime import arguments
 from ..runtime.arguments import Array
@@ -26,12 +29,15 @@ def elementwise(function: Callable) -> Callable[..., Array]:
             raise TypeError(f"the function's parameter `{parameter}` must be a positional one")
     name = getattr(function, "__name__", "elementwise")
     plans: dict[tuple[type, ...], tuple[Kernel, Callable, Callable]] = {}
+    cpu_mixes: dict[int, dict] = {}
+    run: Callable
 
     @functools.cache
     def kernel_for(scalars: tuple[int, ...]) -> Kernel:
         return Kernel(name, function, {names[index] for index in scalars})
 
     def plan_for(operands: tuple) -> tuple[Kernel, Callable, Callable]:
+        nonlocal run
         # Arrays of rank 0 count as arrays, so that the arguments' types alone decide.
         scalars = [
             index
@@ -41,7 +47,22 @@ def elementwise(function: Callable) -> Callable[..., Array]:
         arrays = [index for index in range(count) if index not in scalars]
         if not arrays:
             raise TypeError(f"{name} needs at least one array among its arguments")
-        return kernel_for(tuple(scalars)), _picker(arrays), _picker(scalars)
+        kernel = kernel_for(tuple(scalars))
+        if all(type(operands[index]) in (np.ndarray, np.memmap) for index in arrays):
+            cpu_mixes.setdefault(sum(1 << index for index in arrays), kernel.cpu_plans)
+            cpu = importlib.import_module(".cpu", __package__)
+            run = cpu.sorting_in_front_of(run_in_python, cpu_mixes)
+        return kernel, _picker(arrays), _picker(scalars)
+
+    def run_in_python(operands: tuple, out: Array) -> Array:
+        types = (*map(type, operands),)
+        plan = plans.get(types)
+        if plan is None:
+            plan = plans[types] = plan_for(operands)
+        kernel, arrays, scalars = plan
+        return kernel.run(arrays(operands), scalars(operands), out)
+
+    run = run_in_python  # until the CPU's entry stands in front of it
 
     @functools.wraps(function)
     def call(*operands: Array, out: Array = None, **named: Array) -> Array:
@@ -51,12 +72,7 @@ def elementwise(function: Callable) -> Callable[..., Array]:
             bound = signature.bind(*operands, **named)
             bound.apply_defaults()
             operands = bound.args
-        types = (*map(type, operands),)
-        plan = plans.get(types)
-        if plan is None:
-            plan = plans[types] = plan_for(operands)
-        kernel, arrays, scalars = plan
-        return kernel.run(arrays(operands), scalars(operands), out)
+        return run(operands, out)
 
     return call
 

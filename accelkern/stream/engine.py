@@ -42,7 +42,7 @@ class Kernel:
         is_array = [each not in scalars for each in parameters]
         self.expression, self._constants = trace(function, is_array)
         self._compiled: dict[tuple[type, np.dtype], Any] = {}
-        self._cpu_plans: dict[np.dtype, tuple] = {}
+        self.cpu_plans: dict[np.dtype, tuple] = {}
         # Takes the arrays, the scalars and `out`. The CPU's entry will stand in front of it.
         self.run: Callable[..., Array] = self._run
 
@@ -102,8 +102,8 @@ class Kernel:
         )
         compiled = backend.Compiled(loop, tuple(constants))
         if not arguments.is_cuda(first):
-            self._cpu_plans.setdefault(first.dtype, compiled.plan)
-            self.run = backend.in_front_of(self._run, self._cpu_plans)
+            self.cpu_plans.setdefault(first.dtype, compiled.plan)
+            self.run = backend.in_front_of(self._run, self.cpu_plans)
         self._compiled[type(first), first.dtype] = compiled
         return compiled
 

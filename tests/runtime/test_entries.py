@@ -1,6 +1,7 @@
 """What compiled entries must get right by themselves: references, exceptions and the GIL."""
 
 import gc
+import itertools
 import pickle
 import sys
 import threading
@@ -10,6 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import as_strided
 
 import accelkern as ak
 from accelkern.runtime import arguments
@@ -34,17 +36,27 @@ CALLS = {
     "scatter_add of a scalar": lambda x, out, at, s: ak.scatter_add(out, at, s),
     "bincount": lambda x, out, at, s: ak.bincount(at),
     "bincount with weights": lambda x, out, at, s: ak.bincount(at, x, 7),
+    "scatter_add of views": lambda x, out, at, s: ak.scatter_add(out, columns(at), columns(x)),
+    "bincount of booleans": lambda x, out, at, s: ak.bincount(at > 2, x > 0),
+    "overlap": lambda x, out, at, s: ak.add(x[1:], out[1:], out[:-1]),
+    "shift": lambda x, out, at, s: ak.copy(out[1:], out[:-1]),
+    "reversal": lambda x, out, at, s: ak.copy(out[::-1], out),
+    "records": lambda x, out, at, s: ak.copy(x.view("f4,f4")).view("f4"),
+    "empty": lambda x, out, at, s: ak.dot(ak.add(x[:0], x[:0]), ak.copy(x[:0])),
     "uniform": lambda x, out, at, s: ak.random.uniform(out, 2**64 - 1, 3),
     "normal into a view": lambda x, out, at, s: ak.random.normal(out[::3], 1),
 }
 DECLINED = {
-    "overlap": lambda x, out, at, s: ak.scale(out[1:], s, out[:-1]),
-    "overlapping copy": lambda x, out, at, s: ak.copy(out[1:], out[:-1]),
-    "empty": lambda x, out, at, s: ak.add(x[:0], x[:0]),
+    "bad out": lambda x, out, at, s: refused(ValueError, halve, x, s, as_strided(out, strides=[0])),
+    "padded records": lambda x, out, at, s: ak.copy(x.view("f4,f4")[["f1"]]),
     "large scalar": lambda x, out, at, s: refused(ValueError, ak.scale, at, 2**70),
     "bad index": lambda x, out, at, s: refused(IndexError, ak.scatter_add, out[:2], at, x),
     "bad seed": lambda x, out, at, s: refused(ValueError, ak.random.normal, out, -1),
 }
+
+
+def columns(array):
+    return array.reshape(-1, 4)[:, :3]
 
 
 def refused(error, function, *given):
@@ -92,7 +104,7 @@ def test_no_reference_is_gained_or_lost(name):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_scalars_of_each_type_are_converted_as_numpy_does(dtype):
     number, ones = np.dtype(dtype).type, np.ones(3, dtype)
-    scalars = [0, 100, np.int64(7), np.uint8(9), True, 2.0, number(5)]
+    scalars = [0, 100, np.int64(7), np.uint8(9), np.float32(3), True, 2.0, number(5)]
     if dtype in FLOATS:
         scalars += [0.1, -0.0, np.float64(1 / 3), 1e-7, 2049, 1 + 2**-11 + 2**-40, float("nan")]
     else:
@@ -115,6 +127,20 @@ def test_dtypes_with_several_spellings(dtype):
         x = np.arange(4).astype(np.dtype(dtype).type).view(dtype)
         ak.scale(x[:-1], 2, out=x[1:])
         assert x.view(x.dtype.type).tolist() == [0, 0, 2, 4]
+
+
+def test_a_duration_is_no_scalar():
+    for x in np.ones(3), np.ones(3, int):
+        ak.scale(x, 2)
+        refused(TypeError, ak.scale, x, np.timedelta64(2))
+
+
+def test_operands_in_each_mix_of_arrays_and_scalars():
+    kernel, x = ak.elementwise(lambda a, b, c: a - 2 * b + 4 * c), np.arange(5.0)
+    mixes = [*itertools.product([x, 3], [x + 1, 5.0], [x * x, np.float32(7)])][:-1]
+    for a, b, c in mixes * 2:
+        assert_same_bits(kernel(a, b, c), a - 2 * b + 4 * c)
+    refused(TypeError, kernel, x, [1.0] * 5, x)
 
 
 def test_a_warning_that_is_an_error_is_raised():
