@@ -114,7 +114,7 @@ def accumulate(word: np.dtype, zero: int) -> Callable:
         block[blocks.BINS] = stack_block()
         for copy in range(words[COPIES]):
             row = pointer(block[blocks.TOTALS] + copy * words[PITCH], kind)
-            for at in range(low, high):
+            for at in range(low, high + (words[SPILL_ROOM] > 0)):
                 row[at] = start_bits
 
         value_stride, spilled = words[VALUE_STRIDE], 0
@@ -132,7 +132,7 @@ def accumulate(word: np.dtype, zero: int) -> Callable:
             block[blocks.TERMS] = staged_terms
             if value_stride == size and not words[STAGES_VALUES]:
                 block[blocks.TERMS] = words[VALUES] + start * size
-            elif value_stride != 0 or start == first or high - low < bins:
+            elif value_stride != 0 or start == first or words[SLICES] > 1:
                 call_task(words[READ_VALUES], block, start, start + length, 0)
             block[blocks.NEXT_INDICES] = words[INDICES] + (start + 2 * BLOCK) * words[INDEX_STRIDE]
             block[blocks.NEXT_VALUES] = words[VALUES] + (start + 2 * BLOCK) * value_stride
@@ -147,9 +147,11 @@ def accumulate(word: np.dtype, zero: int) -> Callable:
                     to_bins, to_terms = to_bins + 8 * spilled, to_terms + size * spilled
                     to = pointer(to_bins, np.int64), pointer(to_terms, kind)
                     spilled += _keep(block, terms, length, to, high, low)
-                to = pointer(block[blocks.BINS], np.int64), pointer(staged_terms, kind)
-                length = _keep(block, terms, length, to, low, high)
-                block[blocks.TERMS] = staged_terms
+                    _divert(block, length, low, high)
+                else:
+                    to = pointer(block[blocks.BINS], np.int64), pointer(staged_terms, kind)
+                    length = _keep(block, terms, length, to, low, high)
+                    block[blocks.TERMS] = staged_terms
             if length:
                 call_task(words[ADD], block, 0, length, 0)
         if block[blocks.OPENED]:
@@ -199,6 +201,14 @@ def _wrap(block: Any, length: int, bins: int) -> bool:
         block[blocks.LEAST] = least + bins if largest < 0 else 0
         block[blocks.LARGEST] = largest + bins if largest < 0 else bins - 1
     return True
+
+
+@jit.helper
+def _divert(block: Any, length: int, low: int, high: int) -> None:
+    """Send the updates that miss these bins to the spare one after them, which is never merged."""
+    bins = pointer(block[blocks.BINS], np.int64)
+    for at in range(length):
+        bins[at] = high if bins[at] < low else min(bins[at], high)
 
 
 @jit.helper
