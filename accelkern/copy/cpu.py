@@ -72,7 +72,7 @@ def _copy(settings: Any, src: int, out: int, is_new: bool) -> bool:
         return False
     if is_new or not tiles.first_clobbers_another(plan):
         if not tiles.is_first(plan, 1):
-            _run(settings, plan, nbytes)
+            _run(settings, plan, nbytes, is_new)
     elif tiles.is_contiguous(plan, nbytes):
         interpreter = cpython.release_gil() if nbytes > _LONG_MOVE_BYTES else 0
         cpython.move_bytes(plan[tiles.STARTS], plan[tiles.STARTS + 1], nbytes)
@@ -83,7 +83,7 @@ def _copy(settings: Any, src: int, out: int, is_new: bool) -> bool:
         if between == 0:
             return False
         for from_, to in (src, between), (between, out):
-            _run(settings, plan, _describe(plan, from_, to))
+            _run(settings, plan, _describe(plan, from_, to), to == between)
         cpython.release(between)
     return True
 
@@ -96,6 +96,6 @@ def _describe(plan: Any, src: int, out: int) -> int:
 
 
 @jit.helper
-def _run(settings: Any, plan: Any, nbytes: int) -> None:
-    tiles.cut(plan, nbytes, settings[_CACHE_BYTES])
+def _run(settings: Any, plan: Any, nbytes: int, is_new: bool) -> None:
+    tiles.cut(plan, nbytes, settings[_CACHE_BYTES], is_new)
     tiles.run(plan, settings[_WALK], settings[_LOOP], stack_words())

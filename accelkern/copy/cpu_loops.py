@@ -18,6 +18,8 @@ _SIZES = [1 << power for power in range(VECTOR_BYTES.bit_length())]
 _LONG_ROW_BYTES = 256
 # How far ahead rows are fetched, since gaps mislead the hardware: up to 1.4× for rows of 256 bytes.
 _PREFETCH_BYTES = 2048
+# Asking for a row that is no wider, or that is a single move, costs more than it gains.
+_PREFETCHED_ROW_BYTES = 16
 # The side of a square that is transposed in registers.
 _MOST_LANES = 16
 # The vectors that a repeated element is stored in, for long rows and for short ones.
@@ -45,7 +47,11 @@ class _Copy:
 
     def emit(self) -> None:
         builder, width = self.builder, self.width
-        with builder.if_then(builder.and_(self.exceeds_cache, self._is(width, ">", VECTOR_BYTES))):
+        is_one_move = builder.or_(*(self._is(width, "==", size) for size in _SIZES[-2:]))
+        is_wide = builder.and_(
+            self._is(width, ">", _PREFETCHED_ROW_BYTES), builder.not_(is_one_move)
+        )
+        with builder.if_then(builder.and_(self.exceeds_cache, is_wide)):
             self._rows_in_memory()
         for size in _SIZES:
             with self._case(self._is(width, "==", size)):
@@ -149,11 +155,14 @@ class _Copy:
         builder = self.builder
         rows_ahead = builder.udiv(WORD(_PREFETCH_BYTES), self.width)
 
-        def through_the_cache(out: Any, src: Any) -> None:
+        def through_the_cache(out: Any, src: Any, most: int) -> None:
             for later in self._moved((out, src), self.inner, rows_ahead):
-                emit_prefetch(builder, later)
-                emit_prefetch(builder, builder.add(later, WORD(VECTOR_BYTES)))
-            self._both_ends(out, src, VECTOR_BYTES)
+                for at in range(0, most, VECTOR_BYTES):
+                    emit_prefetch(builder, builder.add(later, WORD(at)))
+            if most > 2 * VECTOR_BYTES:
+                self._lines(out, src, WORD(0))
+            else:
+                self._both_ends(out, src, most // 2)
 
         def past_the_cache(out: Any, src: Any) -> None:
             later_out, later_src = self._moved((out, src), self.inner, rows_ahead)
@@ -169,8 +178,11 @@ class _Copy:
                 self._move(out, src, at, VECTOR_BYTES, bypass_cache=True)
             self._part_of_line(out, src, tail, builder.sub(self.width, tail))
 
-        with self._case(self._is(self.width, "<", 2 * VECTOR_BYTES)):
-            self._each_row(through_the_cache)
+        most = 2 * _PREFETCHED_ROW_BYTES
+        while most <= _LONG_ROW_BYTES:
+            with self._case(self._is(self.width, "<", most)):
+                self._each_row(functools.partial(through_the_cache, most=most))
+            most *= 2
         self._each_row(past_the_cache)
         builder.fence("seq_cst")
         builder.branch(self.done)

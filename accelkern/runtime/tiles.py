@@ -31,12 +31,15 @@ plan_on_stack = stack_room(8 * (STARTS + (MAX_ARRAYS + 1) * (64 + 2)))
 
 # Bytes of traffic in one chunk. About 1 µs from L2, which is what handing it to a thread costs.
 _CHUNK_BYTES = 256 << 10
+# malloc maps this much afresh. Each page is then cleared as it is met, which puts it in the cache.
+_MAPPED_BYTES = 32 << 20
 # However short a run is, it costs about as much as this many contiguous bytes.
 _RUN_COST_BYTES = 32
-_LINE_BYTES = 64
+_LINE_BYTES, _PAGE_BYTES = 64, 4096
 # Runs along each side of a transposed tile, whose cache lines then stay in L1.
 _TRANSPOSED_SIDE = 64
-# An innermost loop of fewer runs costs more to start than to run, so the next axis goes inside.
+# An innermost loop of fewer runs costs more to start than to run, so the next axis goes inside,
+# unless each of its steps is to another page.
 _FEW_RUNS = 8
 _SWAPPED_SIDE = 256
 
@@ -163,9 +166,13 @@ def _is_apart(plan: Any, array: int) -> bool:
 
 
 @jit.helper
-def cut(plan: Any, nbytes: int, cache_bytes: int) -> None:
-    """Pick the two axes that go with the runs, and the sides of a tile."""
-    plan[EXCEEDS_CACHE] = nbytes * plan[ARRAYS] > cache_bytes and _traffic(plan) > cache_bytes
+def cut(plan: Any, nbytes: int, cache_bytes: int, is_new: bool) -> None:
+    """Pick the two axes that go with the runs, and the sides of a tile.
+
+    `is_new` says that the first array has just been allocated.
+    """
+    is_large = nbytes * plan[ARRAYS] > cache_bytes and _traffic(plan) > cache_bytes
+    plan[EXCEEDS_CACHE] = is_large and not (is_new and nbytes >= _MAPPED_BYTES)
     first, second = axis_of(plan, 1), axis_of(plan, 2)
     width = axis_of(plan, 0)[EXTENT]
     if is_contiguous(plan, nbytes) and nbytes * plan[ARRAYS] < 2 * _CHUNK_BYTES:
@@ -174,7 +181,7 @@ def cut(plan: Any, nbytes: int, cache_bytes: int) -> None:
         return
     inner_side = outer_side = nbytes
     if width < _LINE_BYTES:
-        if first[EXTENT] < _FEW_RUNS and first[EXTENT] < second[EXTENT]:
+        if first[EXTENT] < min(_FEW_RUNS, second[EXTENT]) and _pitch(plan, 2) < _PAGE_BYTES:
             _swap(plan, 1, 2)
             inner_side = _SWAPPED_SIDE
         elif _densest_axis(plan) != 1:

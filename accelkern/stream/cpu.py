@@ -93,8 +93,8 @@ def _entry() -> Callable:
                 cpython.release(out)
                 return entries.DECLINED
 
-        totals[0] = 0
-        chunks = _run(items, plan, nbytes, cpython.itemsize(dtype), totals) if nbytes else 1
+        totals[0], is_new = 0, target != arguments[2]
+        chunks = _run(items, plan, nbytes, cpython.itemsize(dtype), is_new, totals) if nbytes else 1
         if target != out:
             arrays[0], arrays[1] = target, out
             if not cpython.has_failed():
@@ -148,10 +148,10 @@ def _picked(operands: Any, count: int, bits: int, length: int) -> int:
 
 
 @jit.helper
-def _run(items: Any, plan: Any, nbytes: int, itemsize: int, totals: Any) -> int:
+def _run(items: Any, plan: Any, nbytes: int, itemsize: int, is_new: bool, totals: Any) -> int:
     """As tiles.run. Where the loop cannot be compiled, it leaves the exception set."""
     settings = cpython.words_of(items[0])
-    tiles.cut(plan, nbytes, settings[_CACHE_BYTES])
+    tiles.cut(plan, nbytes, settings[_CACHE_BYTES], is_new)
     # In place, the lines that are written are in the cache already.
     for position in range(1, plan[tiles.ARRAYS] if plan[tiles.EXCEEDS_CACHE] else 0):
         plan[tiles.EXCEEDS_CACHE] &= not tiles.is_first(plan, position)

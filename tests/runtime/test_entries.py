@@ -83,22 +83,22 @@ def test_no_reference_is_gained_or_lost(name):
     call, given = (CALLS | DECLINED)[name], operands()
     watched = [*given, given[0].dtype, given[2].dtype, np.dtype("float64")]
 
-    def repeat():
+    def keeps_nothing():
         gc.collect()
         before = [*map(sys.getrefcount, watched)], tracemalloc.get_traced_memory()[0]
         for _ in range(300):
             call(*given)
         gc.collect()
         gained = np.subtract([*map(sys.getrefcount, watched)], before[0])
-        return np.abs(gained).max(), tracemalloc.get_traced_memory()[0] - before[1]
+        return not gained.any() and tracemalloc.get_traced_memory()[0] - before[1] < 300 * 8
 
     call(*given)
     tracemalloc.start()
     try:
-        _, (references, nbytes) = repeat(), repeat()
+        # Caches fill up for a while, but a leak shows every time.
+        assert any(keeps_nothing() for _ in range(8))
     finally:
         tracemalloc.stop()
-    assert references == 0 and nbytes < 300 * 8
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

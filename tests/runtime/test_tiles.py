@@ -6,6 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import accelkern as ak
+from accelkern.copy.cpu import copy_checked
 from tests.arrays import Arena, assert_same_bits, get, moderate, put
 from tests.runtime.test_processes import python
 from tests.stream.test_values import ONE_OF_EACH_WIDTH, assert_sums_products
@@ -90,6 +91,13 @@ def test_views_of_many_tiles(xp, shape):
         for other, host in zip((a, b), hosts, strict=True):
             assert_same_bits(ak.add(a[view], other[view]), hosts[0][view] + host[view])
             assert_sums_products(get(ak.dot(a[view], other[view])), hosts[0][view], host[view])
+
+
+@pytest.mark.parametrize("width", [16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 255, 256, 321])
+def test_rows_that_are_copied_past_the_cache(width):
+    src, out = moderate((70, width + 5), "uint8"), np.zeros((70, width + 3), "uint8")
+    copy_checked(src[:, 5:], out[:, :width], past_the_cache=True)
+    assert np.array_equal(out[:, :width], src[:, 5:]) and not out[:, width:].any()
 
 
 def test_the_most_arrays_and_axes():
