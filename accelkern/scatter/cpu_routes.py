@@ -27,7 +27,7 @@ _LINE = 128
 # Bins that fit in L2 need no prefetching, and take less time to add to than to sort into slices.
 _NEAR_BYTES = 1 << 20
 # Fewer updates are added by one thread before several have sorted them by slice or window.
-_SORTED_UPDATES = 1 << 17
+_SORTED_UPDATES = 1 << 18
 # Open sums of 16-bit floats are slower than a row of float32 with up to this many bins an update.
 _NARROW_BINS_OF_AN_UPDATE = 6
 # A window on the bins stays in L2, and is worth a pass if few of the sampled updates miss it.
