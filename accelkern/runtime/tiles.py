@@ -187,13 +187,13 @@ def cut(plan: Any, nbytes: int, cache_bytes: int, is_new: bool) -> None:
         elif _densest_axis(plan) != 1:
             _swap(plan, 2, _densest_axis(plan))
             outer_side = min(_TRANSPOSED_SIDE, second[EXTENT])
-            inner_side = max(_TRANSPOSED_SIDE, _SWAPPED_SIDE // outer_side)
-    run_cost = _RUN_COST_BYTES // first[EXTENT]
+            if first[EXTENT] > _SWAPPED_SIDE:  # else whole rows, which the hardware prefetches
+                inner_side = max(_TRANSPOSED_SIDE, _SWAPPED_SIDE // outer_side)
+    runs, run_cost = nbytes // width, 0
     for field in range(STRIDES, STRIDES + plan[ARRAYS]):
-        if first[field] != 0 and first[field] != width:  # which vectors cannot walk
-            run_cost = _RUN_COST_BYTES
-    runs = nbytes // width
-    chunks = runs * max(width, run_cost) * plan[ARRAYS] // _CHUNK_BYTES
+        fills_vectors = first[field] == 0 or first[field] == width
+        run_cost += max(width, _RUN_COST_BYTES // (first[EXTENT] if fills_vectors else 1))
+    chunks = runs * run_cost // _CHUNK_BYTES
     # An even number, for two cores. They grow with the job, since each restarts the prefetchers.
     chunks = min(chunks + chunks % 2, MAX_CHUNKS) if chunks > 1 else 1
     if runs < chunks:  # in whole lines, so that all start equally aligned
