@@ -2,6 +2,7 @@
 
 import platform
 
+import numba
 import pytest
 
 from accelkern.runtime import jit
@@ -11,6 +12,6 @@ needs_x86 = pytest.mark.skipif(platform.machine() not in ("x86_64", "AMD64"), re
 
 def assembly(body):
     """Compiled afresh, since the cache keeps no text."""
-    function = jit.helper(body)
+    function = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)(body)
     function.compile(jit.TASK)
     return function.inspect_asm(jit.TASK.args)

@@ -24,7 +24,8 @@ from numba import types
 from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.ccallback import CFunc
-from numba.core.compiler import CompileResult
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher, cpu_target
 from numba.core.runtime import rtsys
@@ -38,7 +39,31 @@ _CODE_SETTINGS = ("OPT", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBU
 _OPTIONS = {"error_model": "numpy"}
 
 
+class _LinkedOnly(JITCodeLibrary):
+    """A helper never runs by itself, so it is optimised only where it is linked in."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _HelperCompiler(Compiler):
+    def compile_extra(self, function: Callable) -> CompileResult:
+        context = self.state.targetctx
+        self.state.library = _LinkedOnly(context.codegen(), function.__qualname__)
+        self.state.flags.no_compile = True
+        # Callers find a function by its entry point, for which any object will do.
+        result = super().compile_extra(function)._replace(entry_point=object())
+        context.insert_user_function(result.entry_point, result.fndesc, [result.library])
+        return result
+
+
 class _Helper(CPUDispatcher):
+    def add_overload(self, result: CompileResult) -> None:
+        self.overloads[tuple(result.signature.args)] = result
+
     def get_call_template(self, args: tuple, kws: dict) -> Any:
         # Numba would compile it again for each constant that it is called with.
         return super().get_call_template(tuple(map(types.unliteral, args)), kws)
@@ -51,7 +76,7 @@ def helper(function: Callable) -> Any:
     variants.
     """
     options = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return _Helper(function, targetoptions=_OPTIONS | options)
+    return _Helper(function, targetoptions=_OPTIONS | options, pipeline_class=_HelperCompiler)
 
 
 # A child that is forked during a compilation would wait for this lock for ever.
