@@ -37,6 +37,9 @@ DONE, OUT_OF_RANGE, SPILLED_TOO_MUCH = range(3)
 SURVEY_GRAIN, FOUND = range(23, 25)
 MOST_SURVEY_CHUNKS = 100
 
+# Four updates for each page meet 98% of the pages.
+_BINS_OF_A_TOUCH = 128
+
 
 @jit.helper
 def _extremes(words: Any, start: int, stop: int) -> tuple[int, int]:
@@ -48,13 +51,12 @@ def _extremes(words: Any, start: int, stop: int) -> tuple[int, int]:
 
 
 @jit.helper
-def sample(words: Any, count: int, to: int) -> None:
-    """Write that many indices as int64, from all over the updates, which must be as many."""
+def sample(words: Any, count: int, start: int, stop: int, to: int) -> None:
+    """Of `count` indices from all over the updates, write those from `start` to `stop` as int64."""
     block, step = stack_words(), words[COUNT] // count
-    # An odd step does not follow a period in the data that is a power of two.
-    block[blocks.INDEX_STRIDE] = words[INDEX_STRIDE] * (step - 1 | 1)
+    block[blocks.INDEX_STRIDE] = words[INDEX_STRIDE] * step
     block[blocks.INDICES], block[blocks.BINS] = words[INDICES], to
-    call_task(words[READ_INDICES], block, 0, count, 0)
+    call_task(words[READ_INDICES], block, start, stop, 0)
 
 
 @jit.task
@@ -73,11 +75,15 @@ def touch() -> Callable:
     """
 
     def body(words: Any, start: int, stop: int, _: int) -> None:
-        count, bins = min(words[COUNT], BLOCK), pointer(stack_block(), np.int64)
-        sample(words, count, address_of(bins))
-        for at in range(count):
-            if start <= bins[at] < stop:
-                pointer(words[TOTALS], np.int64)[bins[at]] = 0
+        count = min(words[COUNT], words[BINS] // _BINS_OF_A_TOUCH)
+        count = words[COUNT] // (words[COUNT] // count)  # so that its steps reach the end
+        bins = pointer(stack_block(), np.int64)
+        for first in range(0, count, BLOCK):
+            length = min(BLOCK, count - first)
+            sample(words, count, first, first + length, address_of(bins))
+            for at in range(length):
+                if start <= bins[at] < stop:
+                    pointer(words[TOTALS], np.int64)[bins[at]] = 0
 
     return body
 

@@ -30,12 +30,14 @@ _NEAR_BYTES = 1 << 20
 _SORTED_UPDATES = 1 << 18
 # Open sums of 16-bit floats are slower than a row of float32 with up to this many bins an update.
 _NARROW_BINS_OF_AN_UPDATE = 6
+# With this many, also where that row is larger than scratch memory may otherwise be.
+_NARROW_BINS_BEYOND_ROOM = 2
 # A window on the bins stays in L2, and is worth a pass if few of the sampled updates miss it.
 _WINDOW_BYTES = 256 << 10
 _UPDATES_OF_A_WINDOW_BIN = 8
-_SAMPLES, _MOST_MISSES = 64, 12
+_SAMPLES, _MOST_MISSES = 61, 12  # a prime, so as not to follow a period in the indices
 # New bins that are fewer come from memory that is mapped already.
-_FRESH_BINS = 1 << 20
+_FRESH_BINS = 1 << 22
 
 
 class Settings(NamedTuple):
@@ -97,8 +99,9 @@ def survey(settings: Any, words: Any) -> tuple[int, int]:
 
 @jit.helper
 def touch(settings: Any, words: Any, zeros: int, bins: int) -> None:
-    if bins >= _FRESH_BINS:
-        words[parts.TOTALS] = cpython.array_fields(zeros)[0]
+    """See parts.touch. Integers need none: x86 adds to memory in one instruction."""
+    if settings[IS_FLOAT] and bins >= _FRESH_BINS:
+        words[parts.TOTALS], words[parts.BINS] = cpython.array_fields(zeros)[0], bins
         count = words[parts.COUNT]
         slices = _workers(count) if count >= _SORTED_UPDATES else 1
         _run(settings[_TOUCH], words, bins, bins // slices + 1, count)
@@ -154,6 +157,7 @@ def _choose(
         rows = max(rows, is_narrow and bins <= _NARROW_BINS_OF_AN_UPDATE * count)
         room = max(_SCRATCH_BYTES, workers * _SCRATCH_BYTES_OF_A_THREAD)
         rows = min(rows, room // max(bins * total_size, _LINE))
+        rows = max(rows, is_narrow and bins <= _NARROW_BINS_BEYOND_ROOM * count)
     if rows < (1 if is_narrow else min(workers, 2)):
         is_cheap = not is_narrow and (bins * total_size <= _NEAR_BYTES or count < _SORTED_UPDATES)
         return _Route(low, high, 1, 1 if is_cheap else min(workers, _MOST_SLICES), 0, 0)
@@ -170,7 +174,7 @@ def _choose(
 def _busy_window(words: Any, width: int) -> int:
     """The first of `width` bins that take most of a sample of the updates, or -1."""
     indices, bins = stack_words(), words[parts.BINS]
-    parts.sample(words, _SAMPLES, address_of(indices))
+    parts.sample(words, _SAMPLES, 0, _SAMPLES, address_of(indices))
     for centre in range(0, _SAMPLES, _SAMPLES // 4):
         low, misses = max(0, min(max(indices[centre], 0) - width // 2, bins - width)), 0
         for at in range(_SAMPLES):

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import accelkern as ak
+from accelkern.scatter.cpu_routes import _SAMPLES
 from tests.arrays import assert_same_bits, get, put
 from tests.scatter.oracle import added_at, assert_adds_like_numpy, draw_indices, draw_values
 
@@ -18,7 +19,7 @@ def skewed(kind):
     anywhere = random.integers(-BINS, BINS, size=COUNT)
     is_stray = random.random(COUNT) < 0.05
     if kind == "unlike its sample":
-        is_stray = np.arange(COUNT) % (COUNT // 64 - 1 | 1) != 0
+        is_stray = np.arange(COUNT) % (COUNT // _SAMPLES) != 0
     return np.where(is_stray, anywhere, indices)
 
 
@@ -63,7 +64,7 @@ def test_sorted_indices(xp, dtype, bins, first):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_bincount_of_skewed_indices(xp, kind):
-    indices, weights = 5 + skewed(kind) % BINS, draw_values(COUNT, "float32")
+    indices, weights = 5 + 3 * (skewed(kind) % BINS), draw_values(COUNT, "float32")
     for part in np.s_[:], np.s_[:100]:
         ours = put(xp, indices[part])
         assert np.array_equal(get(ak.bincount(ours)), np.bincount(indices[part]))
