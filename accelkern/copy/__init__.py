@@ -12,9 +12,10 @@ from ..runtime.arguments import Array
 from ..runtime.cuda import empty_like as cupy_empty_like
 from . import bus, cuda, records
 
-# CuPy's, once that back end is loaded. It takes unchecked arguments, and declines with False unless
-# they are plainly alike and apart; that keeps small calls short.
+# For CuPy arrays, by the source's type, once a call has made them. Each takes unchecked arguments,
+# and declines with False unless they are plainly alike and apart; that keeps small calls short.
 _short_ways: dict[type, Callable[[Any, Any], bool]] = {}
+_bus_ways: dict[type, Callable[[Any, Any], bool]] = {}
 
 
 def copy(src: Array, out: Array = None) -> Array:
@@ -42,7 +43,7 @@ def _copy_in_python(src: Array, out: Array) -> Array:
 
 
 def _copy2d_in_python(src: Array, out: Array) -> Array:
-    short_way = _short_ways.get(type(src))
+    short_way = (_short_ways if type(src) is type(out) else _bus_ways).get(type(src))
     if short_way is not None and short_way(src, out):
         return out
     if arguments.is_cuda(src) == arguments.is_cuda(out):
@@ -51,7 +52,8 @@ def _copy2d_in_python(src: Array, out: Array) -> Array:
         _check(src, out)
         if src.nbytes:
             for pair in records.parts(src, out):
-                bus.transfer(*pair)
+                bus.copy_checked(*pair)
+            _bus_ways[type(src)] = bus.short_way()
     return out
 
 
