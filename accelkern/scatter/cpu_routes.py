@@ -29,9 +29,8 @@ _NEAR_BYTES = 1 << 20
 # Fewer updates are added by one thread before several have sorted them by slice or window.
 _SORTED_UPDATES = 1 << 18
 # Open sums of 16-bit floats are slower than a row of float32 with up to this many bins an update.
+# That row also rounds each sum only once, so it is taken however large it is.
 _NARROW_BINS_OF_AN_UPDATE = 6
-# With this many, also where that row is larger than scratch memory may otherwise be.
-_NARROW_BINS_BEYOND_ROOM = 2
 # A window on the bins stays in L2, and is worth a pass if few of the sampled updates miss it.
 _WINDOW_BYTES = 256 << 10
 _UPDATES_OF_A_WINDOW_BIN = 8
@@ -154,10 +153,9 @@ def _choose(
     rows, bins = 0, high - low
     if count >= BLOCK:
         rows = count // _UPDATES_OF_A_BIN // bins
-        rows = max(rows, is_narrow and bins <= _NARROW_BINS_OF_AN_UPDATE * count)
         room = max(_SCRATCH_BYTES, workers * _SCRATCH_BYTES_OF_A_THREAD)
         rows = min(rows, room // max(bins * total_size, _LINE))
-        rows = max(rows, is_narrow and bins <= _NARROW_BINS_BEYOND_ROOM * count)
+        rows = max(rows, is_narrow and bins <= _NARROW_BINS_OF_AN_UPDATE * count)
     if rows < (1 if is_narrow else min(workers, 2)):
         is_cheap = not is_narrow and (bins * total_size <= _NEAR_BYTES or count < _SORTED_UPDATES)
         return _Route(low, high, 1, 1 if is_cheap else min(workers, _MOST_SLICES), 0, 0)
