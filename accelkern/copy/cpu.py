@@ -5,73 +5,97 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numba import types
 
-from ..runtime import cpython, host, jit, pool, threads
-from ..runtime.intrinsics import address_of, call_task, pointer, stack_words
-from . import cpu_plan
-from .cpu_loops import tiles_task
+from ..runtime import cpython, entries, host, jit, tiles
+from ..runtime.intrinsics import pointer, stack_words
+from . import records
+from .cpu_loops import tile_task
 
-_POOL, _TASK, _NDARRAY, _CACHE_BYTES, _IS_CHECKED = range(5)
-# Two chunks take longer on two cores that share no cache than on one.
-_CHUNKS_WORTH_SHARING = 3
+_WALK, _LOOP, _CACHE_BYTES = range(3)
+# Up to this many times the size of the cache, writing past it loses up to 30%.
+_MOSTLY_CACHED = 1.5
+# Moving more than this takes long enough to let other threads have the GIL.
+_LONG_MOVE_BYTES = 256 << 10
 
 
 def copy_checked(src: np.ndarray, out: np.ndarray, past_the_cache: bool = False) -> None:
     """For arrays that are alike, apart and not empty."""
-    entry = _bound_entry(True, 0 if past_the_cache else host.cache_bytes())
-    if not entry(src, out):
-        threads.start()
-        entry(src, out)
-
-
-def short_way() -> Callable[[Any, Any], bool]:
-    return _bound_entry(False, host.cache_bytes())
-
-
-_settings: list[np.ndarray] = []  # kept alive for the entries that hold their addresses
+    if in_front_of(None, past_the_cache)(src, out) is None:
+        raise AssertionError("the arguments were not checked")
 
 
 @functools.cache
-def _bound_entry(is_checked: bool, cache_bytes: int) -> Callable[[Any, Any], bool]:
-    words = [threads.POOL_ADDRESS, tiles_task(), id(np.ndarray), cache_bytes, is_checked]
-    _settings.append(settings := np.array(words, np.int64))
-    return functools.partial(_entry(), settings.ctypes.data)
+def in_front_of(otherwise: Callable | None, past_the_cache: bool = False) -> Callable:
+    cache_bytes = 0 if past_the_cache else int(_MOSTLY_CACHED * host.cache_bytes())
+    settings = np.array([tiles.walk_task(), tile_task(), cache_bytes], np.int64)
+    return entries.builtin(_entry(), (settings, _value_bytes), otherwise)
+
+
+@functools.lru_cache(maxsize=64)
+def _value_bytes(dtype: np.dtype) -> int:
+    """Those of an element that are neither padding nor references."""
+    if dtype.hasobject:
+        return -1
+    element = np.empty(1, dtype)
+    return sum(part.nbytes for part, _ in records.parts(element, element))
 
 
 @jit.entry
-def _entry() -> tuple[Callable, Any]:
-    """Declines with False what needs a closer look, or threads that have not been started."""
+def _entry() -> Callable:
+    """Takes `src` and `out`, which may be None."""
 
-    def body(settings_address: int, src_object: Any, out_object: Any) -> bool:
-        settings, plan = pointer(settings_address, np.int64), stack_words()
-        src, out = address_of(src_object), address_of(out_object)
-        is_checked = settings[_IS_CHECKED] != 0
-        if not (is_checked or _are_alike(src, out, settings[_NDARRAY])):
-            return False
-        nbytes = cpu_plan.describe(plan, src, out)
-        if nbytes == 0 or not (is_checked or cpu_plan.is_free_of_overlap(plan)):
-            return False
-        tiles, grain = cpu_plan.cut_into_tiles(plan, nbytes, settings[_CACHE_BYTES])
-        state = pointer(settings[_POOL], np.int64)
-        if tiles < _CHUNKS_WORTH_SHARING * grain:
-            call_task(settings[_TASK], plan, 0, tiles, 0)
-        elif state[pool.THREADS]:
-            pool.share_out(state, settings[_TASK], plan, tiles, grain)
-        else:
-            return False
-        return True
+    def body(state: int, arguments: Any, _: int) -> int:
+        items, src = cpython.tuple_fields(state)[0], arguments[0]
+        dtype = cpython.dtype_of(src)
+        if dtype == 0:
+            return entries.DECLINED
+        if not cpython.is_plain_bytes(dtype):
+            value_bytes = cpython.take_int(cpython.call_with(items[1], dtype))
+            if value_bytes != cpython.itemsize(dtype) or cpython.has_failed():
+                return entries.DECLINED
+        out = cpython.output_for(src, arguments[1])
+        if out == 0 or _copy(cpython.words_of(items[0]), src, out, out != arguments[1]):
+            return out
+        cpython.release(out)
+        return entries.DECLINED
 
-    return body, types.boolean(types.int64, cpython.OBJECT, cpython.OBJECT)
+    return body
 
 
 @jit.helper
-def _are_alike(src: int, out: int, ndarray: int) -> bool:
-    if cpython.type_of(src) != ndarray or cpython.type_of(out) != ndarray:
+def _copy(settings: Any, src: int, out: int, is_new: bool) -> bool:
+    plan = pointer(tiles.plan_on_stack(), np.int64)
+    nbytes = _describe(plan, src, out)
+    if nbytes == 0:
+        return True
+    if not is_new and tiles.first_overlaps_itself(plan):
         return False
-    _, rank, extents, dtype, _ = cpython.array_fields(src)
-    _, out_rank, out_extents, out_dtype, flags = cpython.array_fields(out)
-    alike = rank == out_rank and dtype == out_dtype and flags & cpython.WRITEABLE != 0
-    for axis in range(rank):
-        alike = alike and extents[axis] == out_extents[axis]
-    return alike and not (cpython.holds_references(dtype) or cpython.is_void(dtype))
+    if is_new or not tiles.first_clobbers_another(plan):
+        if not tiles.is_first(plan, 1):
+            _run(settings, plan, nbytes, is_new)
+    elif tiles.is_contiguous(plan, nbytes):
+        interpreter = cpython.release_gil() if nbytes > _LONG_MOVE_BYTES else 0
+        cpython.move_bytes(plan[tiles.STARTS], plan[tiles.STARTS + 1], nbytes)
+        if interpreter:
+            cpython.acquire_gil(interpreter)
+    else:
+        between = cpython.output_for(src, cpython.none())
+        if between == 0:
+            return False
+        for from_, to in (src, between), (between, out):
+            _run(settings, plan, _describe(plan, from_, to), to == between)
+        cpython.release(between)
+    return True
+
+
+@jit.helper
+def _describe(plan: Any, src: int, out: int) -> int:
+    arrays = stack_words()
+    arrays[0], arrays[1] = out, src
+    return tiles.describe(plan, arrays, 2)
+
+
+@jit.helper
+def _run(settings: Any, plan: Any, nbytes: int, is_new: bool) -> None:
+    tiles.cut(plan, nbytes, settings[_CACHE_BYTES], is_new)
+    tiles.run(plan, settings[_WALK], settings[_LOOP], stack_words())

@@ -24,19 +24,60 @@ from numba import types
 from numba.core import serialize
 from numba.core.caching import NullCache
 from numba.core.ccallback import CFunc
-from numba.core.compiler import CompileResult
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler, CompileResult
 from numba.core.compiler_lock import global_compiler_lock
-from numba.core.registry import cpu_target
+from numba.core.registry import CPUDispatcher, cpu_target
 from numba.core.runtime import rtsys
 
 # task(arguments, start, stop, chunk): see threads.run.
 TASK = types.void(types.CPointer(types.int64), types.int64, types.int64, types.int64)
+# entry(state, arguments, count): see entries.builtin.
+ENTRY = types.int64(types.int64, types.CPointer(types.int64), types.int64)
 
 _CODE_SETTINGS = ("OPT", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT")
+_OPTIONS = {"error_model": "numpy"}
 
-# For what tasks and entries call. It is compiled into them, and cached with them. Helpers belong at
-# a module's top level: those of a factory would share one symbol among all its variants.
-helper = numba.njit(error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+class _LinkedOnly(JITCodeLibrary):
+    """A helper never runs by itself, so it is optimised only where it is linked in."""
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalized = True
+
+
+class _HelperCompiler(Compiler):
+    def compile_extra(self, function: Callable) -> CompileResult:
+        context = self.state.targetctx
+        self.state.library = _LinkedOnly(context.codegen(), function.__qualname__)
+        self.state.flags.no_compile = True
+        # Callers find a function by its entry point, for which any object will do.
+        result = super().compile_extra(function)._replace(entry_point=object())
+        context.insert_user_function(result.entry_point, result.fndesc, [result.library])
+        return result
+
+
+class _Helper(CPUDispatcher):
+    def add_overload(self, result: CompileResult) -> None:
+        self.overloads[tuple(result.signature.args)] = result
+
+    def get_call_template(self, args: tuple, kws: dict) -> Any:
+        # Numba would compile it again for each constant that it is called with.
+        return super().get_call_template(tuple(map(types.unliteral, args)), kws)
+
+
+def helper(function: Callable) -> Any:
+    """For what tasks and entries call. It is compiled into them, and cached with them.
+
+    Helpers belong at a module's top level: those of a factory would share one symbol among all its
+    variants.
+    """
+    options = {"nopython": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return _Helper(function, targetoptions=_OPTIONS | options, pipeline_class=_HelperCompiler)
+
 
 # A child that is forked during a compilation would wait for this lock for ever.
 if hasattr(os, "register_at_fork"):
@@ -52,56 +93,36 @@ def task(factory: Callable[..., Callable]) -> Callable[..., int]:
 
     The factory's arguments pick the variant. Their reprs must tell all variants apart.
     """
-
-    def build(body: Callable, cache: NullCache) -> int:
-        function = CFunc(body, (TASK.args, TASK.return_type), {}, {"error_model": "numpy"})
-        function._cache = cache
-        function.compile()
-        _keep_alive.append(function)
-        return function.address
-
-    return _cached(factory, build)
+    return _cached(factory, TASK)
 
 
-def entry(factory: Callable[..., tuple[Callable, Any]]) -> Callable[..., Callable]:
-    """Like `task`, for a function that Python calls: the factory returns (body, signature).
-
-    The result skips Numba's type dispatch, so its caller answers for the argument types.
-    """
-
-    def build(definition: tuple[Callable, Any], cache: NullCache) -> Callable:
-        body, signature = definition
-        function = numba.njit(error_model="numpy", no_cfunc_wrapper=True)(body)
-        function._cache = cache
-        _keep_alive.append(function)
-        return function.compile(signature)
-
-    return _cached(factory, build)
+def entry(factory: Callable[..., Callable]) -> Callable[..., int]:
+    """Like `task`, for a function that Python calls."""
+    return _cached(factory, ENTRY)
 
 
-_keep_alive: list[object] = []
-
-
-def _cached(factory: Callable, build: Callable[[Any, NullCache], Any]) -> Callable[..., Any]:
+def _cached(factory: Callable[..., Callable], signature: Any) -> Callable[..., int]:
     # Hashed now, while the files still are what was imported.
     sources = (
         _hash_sources(Path(__file__).parent),
         _hash_sources(Path(inspect.getfile(factory)).parent),
     )
-    built: dict[str, Any] = {}
+    built: dict[str, CFunc] = {}
 
     @functools.cache
     @global_compiler_lock
-    def variant(*arguments: object) -> Any:
+    def variant(*arguments: object) -> int:
         identity = (factory.__module__, factory.__qualname__, arguments, sources, _compiler())
         key = hashlib.sha256(repr(identity).encode()).hexdigest()
         if key not in built:  # another thread may have come first
-            definition = factory(*arguments)
-            body = definition[0] if isinstance(definition, tuple) else definition
+            body = factory(*arguments)
             # The name becomes a symbol, which kernels from different processes must not share.
             body.__qualname__ = f"{factory.__name__}_{key[:16]}"
-            built[key] = build(definition, _DiskCache(key))
-        return built[key]
+            function = CFunc(body, (signature.args, signature.return_type), {}, _OPTIONS)
+            function._cache = _DiskCache(key)
+            function.compile()
+            built[key] = function
+        return built[key].address
 
     return variant
 
