@@ -11,6 +11,7 @@ import numpy as np
 from ..runtime import arguments
 from ..runtime.arguments import Array
 from .engine import Kernel
+from .expression import inlined
 
 
 def elementwise(function: Callable) -> Callable[..., Array]:
@@ -58,6 +59,8 @@ def elementwise(function: Callable) -> Callable[..., Array]:
         types = (*map(type, operands),)
         plan = plans.get(types)
         if plan is None:
+            if out is None and (value := inlined(function, operands)) is not None:
+                return value
             plan = plans[types] = plan_for(operands)
         kernel, arrays, scalars = plan
         return kernel.run(arrays(operands), scalars(operands), out)

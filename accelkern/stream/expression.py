@@ -55,6 +55,15 @@ def trace(function: Callable, is_array: Sequence[bool]) -> tuple[Expression, tup
     return expression, tuple(constant for _, constant in recording.constants)
 
 
+def inlined(function: Callable, operands: tuple) -> Any:
+    """Its value within the expression that is being traced, or None if no operand is from one."""
+    traced = [operand for operand in operands if isinstance(operand, _Value)]
+    if not traced:
+        return None
+    value_of = traced[0]._recording.value_of
+    return value_of(function(*map(value_of, operands)))
+
+
 class _Recording:
     def __init__(self) -> None:
         self.constants: list[tuple[_Value, Any]] = []

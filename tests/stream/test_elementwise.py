@@ -92,3 +92,12 @@ def test_what_cannot_be_compiled_is_named(function, message):
 def test_a_huge_expression_is_refused():
     with pytest.raises(ValueError, match="at most 1000 operations"):
         ak.elementwise(lambda x: sum([x] * 2000))(np.ones(4))
+
+
+def test_a_kernel_within_a_kernel_gives_the_bits_of_two_calls(xp):
+    blend = ak.elementwise(lambda x, y, weight: x * (1 - weight) + y * weight)
+    fused = ak.elementwise(lambda x, y: blend(x, y, 0.9) - x)
+    x, y = np.random.default_rng(0).random((2, 1000), np.float32)
+    weight = np.float32(0.9)
+    for _ in range(2):
+        assert_same_bits(fused(put(xp, x), put(xp, y)), x * (1 - weight) + y * weight - x)
