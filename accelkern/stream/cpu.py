@@ -30,7 +30,6 @@ def sorting_in_front_of(otherwise: Callable, mixes: dict[int, dict]) -> Callable
 
 
 class Compiled:
-    empty_like = staticmethod(functools.partial(np.empty_like, subok=False))
     constants = ()  # the plan holds them
 
     def __init__(self, loop: Loop, constants: tuple) -> None:

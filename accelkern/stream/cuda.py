@@ -103,20 +103,25 @@ class _Launch(NamedTuple):
 
 
 class Compiled:
-    empty_like = staticmethod(cuda.empty_like)
-
     def __init__(self, loop: Loop, constants: tuple) -> None:
         import cupy
 
         self._cupy, self._loop, self.constants = cupy, loop, constants
         self._current_device = cupy.cuda.runtime.getDevice
-        self._word = loop.dtype.itemsize
+        self._word, self._sums = loop.dtype.itemsize, loop.sums
         self._is_float = loop.dtype.kind not in "iu"
         self._launch_for = functools.lru_cache(maxsize=1024)(self._plan)
 
     def run_plain(self, arrays: tuple, scalars: tuple, out: Any, is_checked: bool = False) -> Any:
+        first, device = arrays[0], self._current_device()
+        kind = type(first)
+        if out is None and not self._sums:
+            if first.data.device_id != device:
+                return None
+            is_dense, is_checked = first._c_contiguous, True  # nothing overlaps a new array
+            out = kind(first.shape, first.dtype) if is_dense else self._cupy.empty_like(first)
         operands = arrays if out is None else (out, *arrays)
-        leader, kind, device = operands[0], type(arrays[0]), self._current_device()
+        leader = operands[0]
         if type(leader) is not kind:
             return None
         shape, dtype, memory = leader.shape, leader.dtype, leader.data
@@ -167,7 +172,8 @@ class Compiled:
     def run(self, arrays: tuple, scalars: tuple, out: Any) -> Any:
         with arrays[0].device:
             if arrays[0].size == 0:
-                return self._cupy.zeros((), self._loop.dtype) if out is None else out
+                shape = () if self._sums else arrays[0].shape
+                return self._cupy.zeros(shape, self._loop.dtype) if out is None else out
             return self.run_plain(arrays, scalars, out, is_checked=True)
 
     def _plan(

@@ -28,7 +28,7 @@ class Kernel:
 
     A back end's kernel has two ways in. `run_plain` takes unchecked arrays, and declines with
     None unless they are plainly alike and apart; that keeps small calls short. `run` takes
-    anything that has passed the checks.
+    anything that has passed the checks. Both make `out` where it is None.
     """
 
     sums = False
@@ -70,8 +70,6 @@ class Kernel:
                 scalars = tuple(map(arguments.scalar, names, scalars, repeat(dtype)))
         if self._constants:
             scalars += compiled.constants
-        if out is None and not self.sums:
-            out = compiled.empty_like(first)
         result = compiled.run_plain(arrays, scalars, out)
         if result is not None:
             return result
