@@ -98,7 +98,7 @@ class Rows(Bandwidth):
     default = [
         {"dtype": "uint8", "row": [4, 100, 1001], "pitch": "odd", "size": CACHED},
         {"dtype": "uint8", "row": 16, "pitch": "aligned", "size": CACHED},
-        {"dtype": "uint8", "row": [256, 4096], "pitch": "aligned", "size": LARGE},
+        {"dtype": "uint8", "row": [100, 256, 4096], "pitch": "aligned", "size": LARGE},
     ]
     exists = staticmethod(_holds_whole_elements)
 

@@ -194,6 +194,14 @@ PEERS: dict[str, dict[str, tuple[tuple[str, ...], Peer]]] = {
         "numexpr": (CPU, _numexpr("a + b", "abo")),
         "PyTorch": (BOTH, _torch(lambda torch, a, b, out: torch.add(a, b, out=out))),
     },
+    "copy anew": {
+        **_numpy_and_cupy(lambda xp, a: a.copy()),
+        "PyTorch": (BOTH, _torch(lambda torch, a: a.clone())),
+    },
+    "add anew": {
+        **_numpy_and_cupy(lambda xp, a, b: a + b),
+        "PyTorch": (BOTH, _torch(lambda torch, a, b: a + b)),
+    },
     "triad": {
         **_numpy_and_cupy(_triad_in_two_passes),
         **_numpy_and_cupy(lambda xp, b, c, s, out: b + s * c, " expression"),

@@ -124,7 +124,7 @@ _INDEX_AXES: dict[str, list] = {
     "bins": BINS,
     "distribution": DISTRIBUTIONS,
 }
-_WITH_HUGE_BINS = (LARGE, "uniform"), (LARGE, "sorted"), (SMALL, "uniform")
+_WITH_HUGE_BINS = (LARGE, "uniform"), (LARGE, "sorted"), (CACHED, "zipf"), (SMALL, "uniform")
 
 
 def _exists(size: int, index: str, bins: int, distribution: str, **others: Any) -> bool:
@@ -149,6 +149,8 @@ class ScatterAdd(Bandwidth):
         _case("cpu", CACHED, SOME, "sorted", dtype="int64"),
         _case("cpu", CACHED, MANY, "zipf", dtype="float32"),
         _case("cpu", CACHED, MILLION, "uniform", dtype="float64"),
+        _case("cpu", CACHED, HUGE, "zipf", dtype="float32"),
+        _case("cpu", CACHED, MILLION, "sorted", dtype="float16"),
         _case("cpu", SMALL, SOME, "uniform", dtype="int32"),
         _case("cpu", SMALL, MILLION, "uniform", dtype="float16"),
         _case("cuda", LARGE, FEW, "uniform", dtype="float32"),

@@ -1,5 +1,6 @@
 """BabelStream-style kernels."""
 
+import dataclasses
 from collections.abc import Callable
 from typing import Any
 
@@ -142,6 +143,7 @@ class Views(Bandwidth):
         "every other": lambda square: square.reshape(-1)[::2],
         "padded rows": lambda square: square[:, :-3],
         "transposed": lambda square: square[:-1, :-1].T,
+        "short rows": lambda square: square.reshape(-1, 8)[:, 1:-1],
     }
     version = 1
     axes = {"view": list(_VIEWS), "dtype": FLOATS, "side": [Count(1000), Count(4096)]}
@@ -159,6 +161,23 @@ class Call(Latency):
 
     def prepare(self, device: Device, kernel: str, dtype: str) -> Job:
         return stream_job(kernel, device, dtype, TINY)
+
+
+class AllocatingCall(Latency):
+    """Without `out`."""
+
+    version = 1
+    axes = {"kernel": ["copy", "add"]}
+
+    def prepare(self, device: Device, kernel: str) -> Job:
+        job = stream_job(kernel, device, "float64", TINY)
+        *inputs, out = job.arguments
+
+        def check(call: Callable) -> None:
+            job.check(lambda: device.xp.copyto(out, call()))
+
+        rivals = peers.of(f"{kernel} anew", device)
+        return dataclasses.replace(job, arguments=tuple(inputs), check=check, peers=rivals)
 
 
 class ViewCall(Latency):
