@@ -13,7 +13,7 @@ from ..runtime.layout import Shape, Strides
 from . import cuda, driver
 from .geometry import is_plain
 
-# Of one staging buffer. Pieces of 2 to 4 MiB were fastest.
+# Of one staging buffer. Downloads take half, since the cores would fall asleep waiting for more.
 _PIECE_BYTES = 4 << 20
 # The device reads memory faster than it reads the cores' caches, 40 against 23 GB/s, so larger
 # copies than this are staged past them.
@@ -21,6 +21,8 @@ _CACHED_BYTES = 1 << 20
 
 # The driver packs pageable memory on one core, and for most widths takes 0.3 to 0.7 µs a row.
 _SMALL_BYTES = 1 << 20
+# It is also quicker than cores that must be woken, for one run of up to this size.
+_SMALL_RUN_BYTES = 2 << 20
 _FEW_ROWS = 64
 # It is far quicker with widths that are multiples of 16, or of 4 below that.
 _FEW_ROUND_ROWS = {driver.TO_DEVICE: 4096, driver.TO_HOST: 1024}
@@ -90,7 +92,8 @@ def _route(
     kind = driver.TO_DEVICE if uploads else driver.TO_HOST
     is_round = rows.width % (16 if rows.width > 16 else 4) == 0
     most_rows = _FEW_ROUND_ROWS[kind] if is_round else _FEW_ROWS
-    is_small = rows.height <= most_rows and rows.width * rows.height <= _SMALL_BYTES
+    most_bytes = _SMALL_RUN_BYTES if rows.height == 1 else _SMALL_BYTES
+    is_small = rows.height <= most_rows and rows.width * rows.height <= most_bytes
     return _Route(rows.starter(kind), is_small)
 
 
@@ -99,7 +102,7 @@ def _is_narrow(rows: driver.Pitched, widest: int, fewest: int) -> bool:
 
 
 def _in_pieces(host: np.ndarray, device: Any, uploads: bool, stream: Any) -> None:
-    most = min(host.size, max(1, _PIECE_BYTES // host.itemsize))
+    most = min(host.size, max(1, _PIECE_BYTES // (1 if uploads else 2) // host.itemsize))
     pairs: Iterable[tuple] = [(host, device)]
     if most < host.size:
         pairs = ((host[index], device[index]) for index in pieces(host.shape, most))

@@ -65,6 +65,7 @@ def buffers(request):
         if as_if_large:  # the CUDA driver would get most copies of the tests' size
             patch.setattr(cuda, "_DRIVER_ROWS", 0)
             patch.setattr(bus, "_SMALL_BYTES", 0)
+            patch.setattr(bus, "_SMALL_RUN_BYTES", 0)
             patch.setattr(bus, "_PACKED_BY_CORES", (40, 2))
             patch.setattr(bus, "_SPREAD_BY_KERNEL", (63, 2))
         _forget_routes()
