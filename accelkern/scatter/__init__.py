@@ -173,7 +173,6 @@ def _flat(array: Array) -> Array:
 
 
 def _extremes(indices: Array) -> tuple[int, int]:
-    """On a GPU this also waits for the refused call, whose verdict the next one will overwrite."""
     flat = _flat(indices)
     with _device_of(flat):
         return int(flat.min()), int(flat.max())

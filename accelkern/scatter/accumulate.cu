@@ -89,6 +89,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
     window.clear();
 
     __shared__ HotBins hot;
+    static_assert(sizeof(hot) <= STATIC_BYTES, "the host has left too little room");
     const bool may_contend = CACHES || (is_float<Sum> && shift < 5);
     const int64 sample = stretch.sample(threadIdx.x, BLOCK);
     const bool any_hot =

@@ -8,7 +8,7 @@
 
 constexpr uint32 LISTED = ~0u;
 
-__device__ inline uint32 bucket_of(BIN bin) { return bin / BUCKET_BINS; }
+__device__ inline uint32 bucket_of(Bin bin) { return bin / BUCKET_BINS; }
 
 // With both halves equally wide, it moves in one instruction.
 struct alignas(sizeof(VALUE) < 2 ? 4 : 2 * sizeof(VALUE)) Entry {

@@ -2,8 +2,6 @@
 #include "updates.cuh"
 #include "buckets.cuh"
 
-constexpr uint32 SAMPLES = UNROLL * BLOCK;
-
 extern "C" __global__ void __launch_bounds__(BLOCK)
 NAME(const char* index_data, const Plan plan, int64, char* memory) {
     extern __shared__ uint32 votes[];

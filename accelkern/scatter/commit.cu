@@ -4,7 +4,7 @@
 
 extern "C" __global__ void __launch_bounds__(BLOCK)
 NAME(char* out, Total* scratch, const Plan plan, int64 ticket) {
-    BIN* const owners = reinterpret_cast<BIN*>(scratch + plan.slots);
+    Bin* const owners = reinterpret_cast<Bin*>(scratch + plan.slots);
     const int64 first = int64(blockIdx.x) * UNROLL * BLOCK + threadIdx.x;
     const bool is_refused = plan.is_refused(ticket);
     int64 bins[UNROLL];

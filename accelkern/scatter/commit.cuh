@@ -11,8 +11,8 @@ template <class Out> __device__ Out raised(Out value, Total total) {
 }
 
 // All loads go out before the first store. Beside a total of 0, the bin may be any number.
-template <class Bin>
-__device__ void commit(char* out, int64 stride, Bin (&bins)[UNROLL], Total (&totals)[UNROLL]) {
+template <class Place>
+__device__ void commit(char* out, int64 stride, Place (&bins)[UNROLL], Total (&totals)[UNROLL]) {
     const bool aligned = (uint64(out) | stride) % sizeof(Out) == 0;
     Out values[UNROLL];
 #pragma unroll

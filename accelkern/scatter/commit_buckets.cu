@@ -3,11 +3,10 @@
 #include "buckets.cuh"
 
 using Sum = SUM;
-constexpr uint32 NO_BIN = ~0u;
 constexpr int LANES = 16 / sizeof(Total);
 template <class T> struct alignas(sizeof(T) * LANES) Vector { T lane[LANES]; };
 using Word = Choose<sizeof(Out) == 1, uint32, Choose<sizeof(Out) == 2, uint2, uint4>::Type>::Type;
-constexpr int WORDS = sizeof(Word) == 16 ? UNROLL / 2 : UNROLL;  // more would spill
+constexpr int WORDS = sizeof(Word) == 16 ? UNROLL / 2 : UNROLL;
 static_assert(BUCKET_BINS % (BLOCK * UNROLL * LANES) == 0, "a bucket is walked in whole rounds");
 
 // A bucket's lists in BLOCK batches. Their entries are numbered through, so that the threads share
@@ -59,7 +58,7 @@ struct Lists {
 #pragma unroll
             for (int step = 0; step < UNROLL; ++step) {
                 if (first - lane() + step * BLOCK >= count) break;
-                uint32 bin = first + step * BLOCK < count ? loaded[step].bin : NO_BIN;
+                Bin bin = first + step * BLOCK < count ? loaded[step].bin : NO_BIN;
                 Sum term = widened<Sum>(loaded[step].value);
                 merge_across_warp(bin, term);
                 if (bin != NO_BIN) add_in_shared(sums + bin, term);
@@ -129,6 +128,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK, RESIDENT)
 NAME(char* out, Total scalar, const Plan plan, int64 ticket, char* memory) {
     extern __shared__ uint4 words[];
     __shared__ Lists lists;
+    static_assert(sizeof(lists) + 4 * WARP <= STATIC_BYTES, "the host has left too little room");
     Sum* const sums = reinterpret_cast<Sum*>(words);
     const Buckets buckets(memory, plan);
     const Buckets::Choice choice = *buckets.choice;

@@ -1,131 +1,27 @@
 """Scatter over CuPy arrays, on their device and its current stream."""
 
+import collections
 import functools
 import itertools
-import threading
-from collections.abc import Callable
-from typing import Any, NamedTuple
-
-import numpy as np
+from typing import Any
 
 from ..runtime import cuda
-from . import cuda_routes as routes
 from . import cuda_sources as sources
-from .cuda_routes import Gpu, Route
-from .cuda_sources import Variant
+from .cuda_desk import Desk
+from .cuda_launches import starter
 from .kinds import MOST_BINS, Kind
 
-_SURVEY_BLOCKS_PER_PROCESSOR = 2
-# See plan.cuh. They start where a word of reused memory is unlikely to be.
-_tickets = itertools.count(0x5CA77E5 << 32)
+# See plan.cuh.
+_tickets = itertools.count(1)
+# By device. A call that fails midway keeps its desk, whose scratch memory may be dirty, to itself.
+_free_desks: dict[int, list[Desk]] = collections.defaultdict(list)
 
 
-class _Launches(NamedTuple):
-    """One shape of call. Each kernel lacks only its arguments."""
-
-    route: Route
-    plan: Any
-    check: Any  # None where the route has none, like the last two
-    accumulate: Callable
-    commit: Any
-    choose: Any
-
-
-class _Desk:
-    """One thread's things on one device: where kernels report back, and spare scratch memory."""
-
-    def __init__(self, device: int) -> None:
-        import cupy
-
-        names = "MultiProcessorCount", "MaxSharedMemoryPerBlockOptin", "L2CacheSize"
-        self._device, self._gpu = device, Gpu(*[cuda.device_attribute(device, n) for n in names])
-        self._survey_blocks = _SURVEY_BLOCKS_PER_PROCESSOR * self._gpu.processors
-        words = 1 + self._survey_blocks
-        pinned = np.frombuffer(cupy.cuda.alloc_pinned_memory(8 * words), np.uint64, words)
-        pinned.fill(0)
-        self._on_device = cupy.zeros(1, np.int64)
-        self._addresses = self._on_device.data.ptr, pinned.ctypes.data
-        self.refused, self.largest = pinned[:1].data, pinned[1:]
-        self.largest_address = self.largest.ctypes.data
-        self.surveyed = cupy.cuda.Event(disable_timing=True)
-        self.launches = functools.lru_cache(maxsize=1024)(self._launches)
-        self._cuda = cupy.cuda
-        self._spare: tuple[Any, int, Any] | None = None
-
-    def take_scratch(self, nbytes: int) -> tuple[Any, int, Any]:
-        """The current stream, and the size of and a pointer to zeroed memory for work on it."""
-        spare, self._spare = self._spare, None
-        stream = self._cuda.get_current_stream()
-        if spare is not None and nbytes <= spare[1] and stream.ptr == spare[0].ptr:
-            return spare
-        scratch = self._cuda.alloc(nbytes)
-        scratch.memset_async(0, nbytes)
-        return stream, nbytes, scratch
-
-    def keep_scratch(self, taken: tuple[Any, int, Any]) -> None:
-        self._spare = taken
-
-    def survey_blocks(self, count: int) -> int:
-        return min(-(-count // (2 * routes.UPDATES_OF_A_BLOCK)), self._survey_blocks)
-
-    def _launches(
-        self,
-        kind: Kind,
-        bins: int,
-        count: int,
-        strides: tuple[int, int, int],
-        is_aligned: bool = True,
-        is_checked: bool = False,
-        may_list: bool = True,
-    ) -> _Launches:
-        word = kind.out.itemsize
-        into = "out" if is_checked else None if is_aligned and word >= 4 else "apart"
-        route = routes.choose_route(kind, bins, count, into, self._gpu, may_list)
-        plan = cuda.struct(count, bins, *strides, *self._addresses, *route.plan_words())
-        bound = functools.partial(self._bound, kind, route.variant)
-        accumulate = bound(sources.accumulate, route.blocks, route.shared_bytes)
-        check = commit = choose = None
-        if route.variant.lists:
-            buckets, staged = route.slots, route.batch * sources.entry_bytes(kind)
-            choose = bound(sources.choose, 1, 4 * buckets)
-            batches = -(-count // route.batch)
-            check = bound(sources.sort, batches, staged + 4 * buckets)
-            blocks = min(buckets, self._gpu.processors * sources.BUCKETS_RESIDENT)
-            sizes = blocks, sources.BUCKET_BYTES, sources.BUCKET_BLOCK
-            commit = bound(sources.commit_buckets, *sizes)
-        elif route.variant.into != "out":
-            blocks = -(-route.slots // (sources.COMMIT_BLOCK * sources.COMMIT_UNROLL))
-            commit = bound(sources.commit, blocks, 0, sources.COMMIT_BLOCK)
-        elif route.blocks > 1 and not is_checked:
-            check = bound(sources.check, self.survey_blocks(count), 0)
-        return _Launches(route, plan, check, accumulate, commit, choose)
-
-    def _bound(
-        self,
-        kind: Kind,
-        variant: Variant,
-        source: Callable,
-        blocks: int,
-        shared_bytes: int,
-        threads: int = sources.BLOCK,
-    ) -> Callable:
-        kernel = _kernel(source, kind, variant, self._device, self._gpu.shared_bytes)
-        return cuda.bound(kernel, blocks, threads, shared_bytes)
-
-
-@functools.cache
-def _kernel(source: Callable, kind: Kind, variant: Variant, device: int, shared_limit: int) -> Any:
-    kernel = cuda.kernel(source(kind, variant))
-    kernel.max_dynamic_shared_size_bytes = shared_limit - kernel.shared_size_bytes  # per device
-    return kernel
-
-
-class _Desks(threading.local):
-    def __init__(self) -> None:
-        self.of = functools.cache(_Desk)
-
-
-_desks = _Desks()
+def _borrow_desk(device: int) -> Desk:
+    try:
+        return _free_desks[device].pop()
+    except IndexError:
+        return Desk(device, starter)
 
 
 class Compiled:
@@ -173,19 +69,19 @@ class Compiled:
     def _count(
         self, indices: Any, weights: Any, strides: tuple, minlength: int, device: int
     ) -> Any:
-        desk, count = _desks.of(device), indices.size
+        desk, count = _borrow_desk(device), indices.size
         blocks = desk.survey_blocks(count)
         arguments = indices, strides[0], count, desk.largest_address
         self._largest((blocks,), (sources.BLOCK,), arguments)
         desk.surveyed.record()
         desk.surveyed.synchronize()
         bins = int(desk.largest[:blocks].max()) + 1
+        _free_desks[device].append(desk)  # with good indices, the sums report nothing
         if bins >= MOST_BINS:
             return None
         out = self._cupy.zeros(max(bins, minlength), self._kind.out)
-        launches = desk.launches(self._kind, bins, count, strides, is_checked=True)
-        values = self._one if self._counts else weights
-        launches.accumulate((out, indices, values, launches.plan, next(_tickets)))
+        start = desk.starter(self._kind, bins, count, strides, "new")
+        start(out, indices, self._one if self._counts else weights, next(_tickets))
         return out
 
     @functools.cached_property
@@ -212,39 +108,16 @@ class Compiled:
     def _add(
         self, out: Any, indices: Any, values: Any, strides: tuple, address_bits: int, device: int
     ) -> bool:
-        """The host waits for the verdict alone, and the last kernels run on behind its back."""
-        desk, ticket = _desks.of(device), next(_tickets)
-        shape = self._kind, out.size, indices.size, strides, not address_bits % self._word
-        launches = desk.launches(*shape)
-        if launches.choose is not None:
-            try:
-                lists = self._cupy.cuda.alloc(launches.route.list_bytes)
-            except MemoryError:  # they only save time
-                launches = desk.launches(*shape, may_list=False)
-        route, plan, check, accumulate, commit, choose = launches
+        """Whether all the indices were in range."""
         if self._counts and type(values) is not self._total:
             values = values.astype(self._total)
-
-        if choose is not None:
-            rest = plan, ticket, lists.ptr
-            choose((indices, *rest))
-            check((indices, indices if self._counts else values, *rest))
-            desk.surveyed.record()
-            accumulate((out, indices, values, *rest))
-            commit((out, values if self._counts else self._one, *rest))
-        elif commit is not None:
-            taken = desk.take_scratch(route.scratch_bytes)
-            accumulate((taken[2].ptr, indices, values, plan, ticket))
-            desk.surveyed.record()
-            commit((out, taken[2].ptr, plan, ticket))
-            if route.keeps_scratch:
-                desk.keep_scratch(taken)
-        elif check is not None:
-            check((indices, plan, ticket))
-            desk.surveyed.record()
-            accumulate((out, indices, values, plan, ticket))
-        else:
-            accumulate((out, indices, values, plan, ticket))
-            desk.surveyed.record()
+        has_atomics = self._word >= 4 and not address_bits % self._word
+        desk, ticket = _borrow_desk(device), next(_tickets)
+        shape = out.size, indices.size, strides, "atomic" if has_atomics else "plain"
+        desk.starter(self._kind, *shape)(out, indices, values, ticket)
         desk.surveyed.synchronize()
-        return desk.refused[0] != ticket
+        is_refused = desk.refused[0] == ticket
+        if is_refused:  # its last kernels must see that before the desk's next call overwrites it
+            self._cupy.cuda.get_current_stream().synchronize()
+        _free_desks[device].append(desk)
+        return not is_refused

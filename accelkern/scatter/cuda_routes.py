@@ -1,6 +1,6 @@
 """Which GPU kernels a call takes, and how much memory. None of this needs a GPU."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -16,8 +16,8 @@ _LEAST_SHARE_HELD, _UPDATES_OF_A_HELD_BIN = 1 / 64, 16
 # Checking so many bytes of indices first takes less time than the device would idle for, if the
 # host had to wait for the sums.
 _CHECKED_INDEX_BYTES = 32 << 20
-# Scratch memory up to this size is cheap to walk, and is kept zeroed for the thread's next call.
-_SMALL_SCRATCH_BYTES = 8 << 20
+# Scratch memory up to this size is cheap to walk, and is kept zeroed for the next call.
+SMALL_SCRATCH_BYTES = 8 << 20
 # Zipf indices took 360 µs with 2048 slots and 230 with 8192. A window or a short call wants fewer.
 _FEW_SLOTS, _MANY_SLOTS = 2048, 8192
 _COPIES_BYTES = 64 << 10
@@ -37,8 +37,9 @@ _BATCH_STEP, _LONGEST_BATCH = 512, 60 << 10
 _CROWDED = 4
 # Above what chance gives a bucket that should have next to none.
 _LUCKY_VOTES = 10
-# No less than the static shared memory of the kernels that sort and commit lists.
-_LISTS_STATIC_BYTES = 5 << 10
+
+# What `out` allows. "new" is bincount's, which has atomics and whose indices have been checked.
+Out = Literal["new", "atomic", "plain"]
 
 
 class Gpu(NamedTuple):
@@ -70,14 +71,13 @@ class Route(NamedTuple):
 
 
 def choose_route(
-    kind: Kind, bins: int, count: int, into: str | None, gpu: Gpu, may_list: bool = True
+    kind: Kind, bins: int, count: int, out: Out, gpu: Gpu, may_list: bool = True
 ) -> Route:
-    """`into` is "out" to add to `out` itself, "apart" where atomics cannot, or None to choose."""
     direct = _into_out(kind, bins, count, gpu)
-    if into == "out":
+    if out == "new":
         return direct
     total_bytes = sources.total_dtype(kind).itemsize
-    scratch_bytes, has_atomics = bins * total_bytes, into is None
+    scratch_bytes, has_atomics = bins * total_bytes, out == "atomic"
     is_listed = may_list and _lists_pay(bins, count, scratch_bytes, has_atomics, gpu)
     if is_listed and (listing := _with_lists(direct, kind, bins, count, has_atomics, gpu)):
         return listing
@@ -89,9 +89,9 @@ def choose_route(
 
     into, slots, blocks = "scratch", bins, direct.blocks
     slot_bytes = total_bytes + np.dtype(direct.variant.bin).itemsize
-    if scratch_bytes > max(2 * count * slot_bytes, _SMALL_SCRATCH_BYTES):
+    if scratch_bytes > max(2 * count * slot_bytes, SMALL_SCRATCH_BYTES):
         # A small table is roomier, which shortens the searches.
-        slots = count * (4 if 8 * count * slot_bytes <= _SMALL_SCRATCH_BYTES else 2)
+        slots = count * (4 if 8 * count * slot_bytes <= SMALL_SCRATCH_BYTES else 2)
         into, scratch_bytes = "table", slots * slot_bytes
         blocks = max(blocks, min(-(-count // BLOCK), gpu.processors))
     return direct._replace(
@@ -99,7 +99,7 @@ def choose_route(
         blocks=blocks,
         scratch_bytes=scratch_bytes,
         slots=slots,
-        keeps_scratch=scratch_bytes <= _SMALL_SCRATCH_BYTES,
+        keeps_scratch=scratch_bytes <= SMALL_SCRATCH_BYTES,
     )
 
 
@@ -108,7 +108,7 @@ def _into_out(kind: Kind, bins: int, count: int, gpu: Gpu) -> Route:
     bin_type = "uint32" if bins < 2**31 else "uint64"
     sum_bytes = sources.sum_dtype(kind).itemsize
     slot_bytes = sum_bytes + np.dtype(bin_type).itemsize
-    room = gpu.shared_bytes - (2048 * (slot_bytes + 1) + 1024)  # less HotBins
+    room = gpu.shared_bytes - sources.hot_bins_bytes(kind, bin_type)
     # A block's counts have 32 bits.
     blocks = max(min(-(-count // UPDATES_OF_A_BLOCK), gpu.processors), (count >> 31) + 1)
 
@@ -128,7 +128,7 @@ def _into_out(kind: Kind, bins: int, count: int, gpu: Gpu) -> Route:
 
 
 def _lists_pay(bins: int, count: int, scratch_bytes: int, has_atomics: bool, gpu: Gpu) -> bool:
-    if scratch_bytes <= _SMALL_SCRATCH_BYTES:
+    if scratch_bytes <= SMALL_SCRATCH_BYTES:
         return False
     is_cached = scratch_bytes <= _CACHED_SHARE * gpu.cache_bytes
     if has_atomics:
@@ -142,7 +142,7 @@ def _with_lists(
 ) -> Route | None:
     """None if they need more memory, global or shared, than they may have."""
     bucket_bins, entry_bytes = sources.bucket_bins(kind), sources.entry_bytes(kind)
-    buckets, room = -(-bins // bucket_bins), gpu.shared_bytes - _LISTS_STATIC_BYTES
+    buckets, room = -(-bins // bucket_bins), gpu.shared_bytes - sources.LISTS_STATIC_BYTES
     longest = min((room - 4 * buckets) // entry_bytes, _LONGEST_BATCH) // _BATCH_STEP * _BATCH_STEP
     shortest = _ENTRIES_OF_A_LIST * buckets
     if longest < shortest or room < sources.BUCKET_BYTES:

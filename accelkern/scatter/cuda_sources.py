@@ -14,6 +14,9 @@ COMMIT_BLOCK, COMMIT_UNROLL = 256, 4
 SAMPLES = 2 * BLOCK
 # Three buckets share a processor, so that one's loads hide behind the others' sums.
 BUCKET_BLOCK, BUCKETS_RESIDENT, BUCKET_BYTES = 512, 3, 64 << 10
+_BUCKET_UNROLL = 2  # with more, their registers spill
+# No less than the static shared memory of the kernels that sort and commit lists.
+LISTS_STATIC_BYTES = 5 << 10
 # (PACK, UNROLL). Wide packs merge runs best, but spread a warp's global atomics over more sectors,
 # which costs most where the bins are many, as they are when adding to `out` itself.
 _WINDOW_TILE, _CACHE_TILE, _OUT_TILE = (4, 2), (2, 4), (1, 8)
@@ -49,6 +52,11 @@ def entry_bytes(kind: Kind) -> int:
     return max(2 * _value_dtype(kind).itemsize, 4)
 
 
+def hot_bins_bytes(kind: Kind, bin_type: str) -> int:
+    """No less than sizeof(HotBins)."""
+    return 2048 * (sum_dtype(kind).itemsize + np.dtype(bin_type).itemsize + 1) + 1024
+
+
 def _source(file: str, job: str, kind: Kind, variant: Variant, **macros: object) -> cuda.Source:
     return cuda.source(
         _FOLDER / file,
@@ -77,6 +85,7 @@ def accumulate(kind: Kind, variant: Variant) -> cuda.Source:
         INTO=variant.into,
         CACHES=int(variant.caches),
         LISTS=int(variant.lists),
+        STATIC_BYTES=hot_bins_bytes(kind, variant.bin),
         BLOCK=BLOCK,
         PACK=pack,
         UNROLL=unroll,
@@ -113,7 +122,7 @@ def commit(kind: Kind, variant: Variant) -> cuda.Source:
 
 
 def choose(kind: Kind, variant: Variant) -> cuda.Source:
-    shape = {"BLOCK": BLOCK, "PACK": 1, "UNROLL": SAMPLES // BLOCK}
+    shape = {"BLOCK": BLOCK, "PACK": 1, "UNROLL": SAMPLES // BLOCK, "SAMPLES": SAMPLES}
     return _source("choose.cu", "choose", kind, variant, **shape)
 
 
@@ -123,5 +132,13 @@ def sort(kind: Kind, variant: Variant) -> cuda.Source:
 
 
 def commit_buckets(kind: Kind, variant: Variant) -> cuda.Source:
-    shape = {"BLOCK": BUCKET_BLOCK, "RESIDENT": BUCKETS_RESIDENT, "UNROLL": COMMIT_UNROLL}
-    return _source("commit_buckets.cu", "commit_buckets", kind, variant, **shape)
+    return _source(
+        "commit_buckets.cu",
+        "commit_buckets",
+        kind,
+        variant,
+        BLOCK=BUCKET_BLOCK,
+        RESIDENT=BUCKETS_RESIDENT,
+        UNROLL=_BUCKET_UNROLL,
+        STATIC_BYTES=LISTS_STATIC_BYTES,
+    )

@@ -3,6 +3,8 @@
 #define ACCELKERN_PLAN
 #include "../runtime/numbers.cuh"
 
+using Bin = BIN;
+constexpr Bin NO_BIN = ~Bin(0);
 constexpr int WARP = 32;
 constexpr uint32 ALL_LANES = ~0u;
 __device__ inline int lane() { return threadIdx.x % WARP; }

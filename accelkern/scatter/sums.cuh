@@ -43,9 +43,8 @@ template <class T> __device__ void add_in_global(T* sum, T term) {
     atomicAdd(sum, term);
 }
 
-// Where neighbouring lanes have the same bin, the first of them takes over all their terms, and the
-// others are left with a bin of all ones.
-template <class Bin, class Sum> __device__ void merge_across_warp(Bin& bin, Sum& term) {
+// Where neighbouring lanes have the same bin, the first of them takes over all their terms.
+template <class Sum> __device__ void merge_across_warp(Bin& bin, Sum& term) {
     const bool leads = __shfl_up_sync(ALL_LANES, bin, 1) != bin || lane() == 0;
     const uint32 leaders = __ballot_sync(ALL_LANES, leads);
     if (__popc(leaders) > WARP / 2) return;
@@ -56,5 +55,5 @@ template <class Bin, class Sum> __device__ void merge_across_warp(Bin& bin, Sum&
         const Sum other = __shfl_down_sync(ALL_LANES, term, distance);
         if (distance < reach) term = op::add(term, other);
     }
-    if (!leads) bin = ~Bin(0);
+    if (!leads) bin = NO_BIN;
 }

@@ -2,8 +2,6 @@
 #include "plan.cuh"
 
 using Index = INDEX;
-using Bin = BIN;
-constexpr Bin NO_BIN = ~Bin(0);
 // A warp reads one tile at a time, of which each thread holds UNROLL packs of PACK neighbours.
 constexpr int TILE = WARP * PACK * UNROLL;
 

@@ -62,14 +62,14 @@ def test_every_survey_compiles(index):
 
 @pytest.mark.parametrize("gpu", GPUS)
 def test_routes_keep_to_the_device_and_to_the_stated_memory(gpu):
-    sizes = [1, 2, 100, 5000, 60_000, 10**6, 10**7, 10**8, 2**31, 2**35]
+    sizes = [1, 2, 100, 5000, 60_000, 400_000, 10**6, 10**7, 10**8, 2 * 10**8, 2**31, 2**35]
     for dtype, bins, count in itertools.product(["f2", "f4", "f8", "i1"], sizes, sizes):
         kind = kind_of(dtype, "i4", dtype)
-        into = None if kind.out.itemsize >= 4 else "apart"
+        into = "atomic" if kind.out.itemsize >= 4 else "plain"
         route = routes.choose_route(kind, bins, count, into, gpu)
         assert 0 < route.shared_bytes < gpu.shared_bytes
         assert route.scratch_bytes <= min(8 * bins, max(32 * count, 8 << 20))
-        assert route.list_bytes <= min(24 * count, 1 << 30)
+        assert route.list_bytes <= min((max(2 * kind.out.itemsize, 4) + 4) * count, 1 << 30)
         assert count / route.blocks < 2**32
         assert route.rows < bins if route.variant.caches else route.rows == bins
         assert not routes.choose_route(kind, bins, count, into, gpu, may_list=False).list_bytes
@@ -78,9 +78,9 @@ def test_routes_keep_to_the_device_and_to_the_stated_memory(gpu):
 @pytest.mark.parametrize("dtype", ["float16", "float32"])
 def test_the_value_tests_reach_every_route(dtype):
     kind = kind_of(dtype, "i4", dtype)
-    into = None if dtype == "float32" else "apart"
+    into = "atomic" if dtype == "float32" else "plain"
     sizes = *ROUTES, *LONG_ROUTES, LISTED_ROUTE
     variants = [routes.choose_route(kind, *each, into, H100).variant for each in sizes]
     reached = {"lists" if variant.lists else (variant.into, variant.caches) for variant in variants}
-    others = [("out", False), ("out", True)] if into is None else [("table", True)]
+    others = [("out", False), ("out", True)] if into == "atomic" else [("table", True)]
     assert reached == {"lists", ("scratch", False), ("scratch", True), *others}

@@ -1,3 +1,6 @@
+import contextlib
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import accelkern as ak
@@ -60,3 +63,30 @@ def test_a_call_works_without_room_for_lists(cupy):
     with cupy.cuda.using_allocator(pool.malloc):
         ak.scatter_add(out, indices, 3)
     assert (out == 3).all()
+
+
+def test_a_call_that_fails_in_a_capture_spoils_no_later_one(cupy):
+    out, indices = cupy.zeros(10**7, "f2"), cupy.arange(1000, dtype="i4")
+    cupy.cuda.Device().synchronize()
+    with cupy.cuda.Stream() as stream:
+        ak.scatter_add(out, indices, 1)
+        stream.begin_capture()
+        with pytest.raises(cupy.cuda.runtime.CUDARuntimeError):
+            ak.scatter_add(out, indices, 1)
+        with contextlib.suppress(cupy.cuda.runtime.CUDARuntimeError):
+            stream.end_capture()
+        ak.scatter_add(out, indices, 1)
+        assert (out[:1000] == 2).all() and not out[1000:].any()
+
+
+def test_no_block_of_the_memory_pool_is_kept(cupy):
+    out, indices = cupy.zeros(100, "f2"), cupy.zeros(5000, "i4")
+    pool = cupy.cuda.MemoryPool()
+
+    def call():
+        with cupy.cuda.using_allocator(pool.malloc):
+            ak.scatter_add(out, indices, 1)
+            return pool.used_bytes()
+
+    with ThreadPoolExecutor(1) as thread:
+        assert thread.submit(call).result() == 0

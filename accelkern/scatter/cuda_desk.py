@@ -1,0 +1,62 @@
+"""What a GPU call borrows while it waits for the index check."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ..runtime import cuda
+from .cuda_routes import SMALL_SCRATCH_BYTES, UPDATES_OF_A_BLOCK, Gpu
+
+_SURVEY_BLOCKS_PER_PROCESSOR = 2
+
+
+class Desk:
+    """Where kernels report back, and scratch memory that they leave zeroed."""
+
+    def __init__(self, device: int, starter: Callable) -> None:
+        import cupy
+
+        self.starter = functools.lru_cache(maxsize=1024)(functools.partial(starter, self))
+        names = "MultiProcessorCount", "MaxSharedMemoryPerBlockOptin", "L2CacheSize"
+        self.device, self.gpu = device, Gpu(*[cuda.device_attribute(device, n) for n in names])
+        self._cuda = cupy.cuda
+        self._survey_blocks = _SURVEY_BLOCKS_PER_PROCESSOR * self.gpu.processors
+        words = 1 + self._survey_blocks
+        pinned = np.frombuffer(cupy.cuda.alloc_pinned_memory(8 * words), np.uint64, words)
+        pinned.fill(0)
+        self.refused, self.largest = pinned[:1].data, pinned[1:]
+        self.largest_address = self.largest.ctypes.data
+
+        # Not from CuPy's pool, where it would keep the whole block that it was cut from.
+        nbytes = SMALL_SCRATCH_BYTES + 8
+        try:
+            memory = cupy.cuda.Memory(nbytes)
+        except cupy.cuda.runtime.CUDARuntimeError:
+            cupy.get_default_memory_pool().free_all_blocks()
+            memory = cupy.cuda.Memory(nbytes)
+        self._scratch = cupy.cuda.MemoryPointer(memory, 0)
+        self._scratch.memset_async(0, nbytes)
+        self.refused_addresses = memory.ptr + SMALL_SCRATCH_BYTES, pinned.ctypes.data
+
+        self.surveyed, self._zeroed = (cupy.cuda.Event(disable_timing=True) for _ in range(2))
+        self.return_scratch(self._scratch)
+
+    def survey_blocks(self, count: int) -> int:
+        return min(-(-count // (2 * UPDATES_OF_A_BLOCK)), self._survey_blocks)
+
+    def take_scratch(self, nbytes: int) -> Any:
+        """Zeroed memory for work on the current stream."""
+        stream = self._cuda.get_current_stream().ptr
+        is_in_order = stream == self._stream.ptr != self._cuda.runtime.streamPerThread
+        if nbytes <= SMALL_SCRATCH_BYTES and (is_in_order or self._zeroed.done):
+            return self._scratch
+        scratch = self._cuda.alloc(nbytes)
+        scratch.memset_async(0, nbytes)
+        return scratch
+
+    def return_scratch(self, scratch: Any) -> None:
+        if scratch is self._scratch:
+            self._stream = self._cuda.get_current_stream()
+            self._zeroed.record()
