@@ -47,7 +47,8 @@ def _entry() -> Callable:
     def body(state: int, arguments: Any, _: int) -> int:
         items, src = cpython.tuple_fields(state)[0], arguments[0]
         dtype = cpython.dtype_of(src)
-        if dtype == 0:
+        # NumPy would give the copy of a string of no characters room for one.
+        if dtype == 0 or cpython.itemsize(dtype) == 0:
             return entries.DECLINED
         if not cpython.is_plain_bytes(dtype):
             value_bytes = cpython.take_int(cpython.call_with(items[1], dtype))

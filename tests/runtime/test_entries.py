@@ -209,3 +209,11 @@ def test_an_interrupt_while_an_entry_calls_python_is_raised():
         check()
         assert ak.triad(x[:9:2], x[:9:2], 2).tolist() == [0, 6, 12, 18, 24]
     """)
+
+
+@pytest.mark.parametrize("dtype", ["S0", "U0"])
+def test_nothing_is_read_from_strings_of_no_characters(dtype):
+    ak.copy(np.ones(3))
+    src, out = (np.ndarray(3, dtype, bytearray(b"beyond")) for _ in range(2))
+    assert ak.copy(src, out) is out
+    refused(TypeError, ak.copy, src)
