@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime import cpython, entries, host, jit, tiles
-from ..runtime.intrinsics import pointer, stack_words
+from ..runtime.intrinsics import more_stack_words, stack_words
 from . import records
 from .cpu_loops import tile_task
 
@@ -65,7 +65,7 @@ def _entry() -> Callable:
 
 @jit.helper
 def _copy(settings: Any, src: int, out: int, is_new: bool) -> bool:
-    plan = pointer(tiles.plan_on_stack(), np.int64)
+    plan = more_stack_words(tiles.plan_words(src, 2))
     nbytes = _describe(plan, src, out)
     if nbytes == 0:
         return True

@@ -33,6 +33,8 @@ _TILE_BYTES = _TILE_ROWS * GROUP_BYTES
 _SMALL_TILE = 128
 # With room for the groups that reach over its ends.
 _tile_on_stack = stack_room(_TILE_ROWS * _ROW_PITCH + 2 * GROUP_BYTES)
+# Beside a tile, the smallest stack has no room to spare. NumPy allows 64 axes.
+_coordinates_on_stack, _given_on_stack = stack_room(8 * 64), stack_room(8 * 4)
 
 _GROUPS, _OUT, _SEED, _BLOCK, _SKIP, _OPTION = range(6)
 # A plan is a tuple: these settings, and a function that gives a strided array's job.
@@ -148,7 +150,7 @@ def _dense_task() -> Callable:
 def _generate(words: Any, start: int, nbytes: int, to: int, bypass_cache: bool) -> None:
     """Put the array's bytes from `start` on at `to`, with the rest of their groups around them."""
     blocks, before = divmod(words[_SKIP] + start, BLOCK_BYTES)
-    given = stack_words()
+    given = pointer(_given_on_stack(), np.int64)
     given[0], given[1], given[2] = to - before, words[_SEED], words[_BLOCK] + blocks
     given[3] = bypass_cache
     if nbytes:
@@ -194,7 +196,7 @@ def _tiles_task(itemsize: int) -> Callable:
         plan, tile = pointer(words[_OPTION], np.int64), _tile_on_stack() + VECTOR_BYTES
         width, height, axis = plan[_WIDTH], plan[_HEIGHT], _AXES + 3 * plan[_ROW_AXIS]
         all_rows, stride, all_columns = plan[axis], plan[axis + 1], plan[axis + 2]
-        coordinates = stack_words()
+        coordinates = pointer(_coordinates_on_stack(), np.int64)
         for number in range(start, stop):
             rest, top = divmod(number, (all_rows + height - 1) // height)
             sheet, left = divmod(rest, (all_columns + width - 1) // width)

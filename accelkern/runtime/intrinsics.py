@@ -84,6 +84,16 @@ def stack_room(nbytes: int) -> Any:
 
 
 @intrinsic
+def more_stack_words(typing: Any, count: Any) -> Definition:
+    """Like `stack_words`, for a number that is known at run time. Each call takes new room."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.alloca(WORD, size=values[0])
+
+    return WORDS(types.int64), emit
+
+
+@intrinsic
 def atomic_load(typing: Any, words: Any, index: Any) -> Definition:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         return builder.load_atomic(builder.gep(values[0], [values[1]]), "seq_cst", 8)

@@ -12,9 +12,8 @@ from typing import Any
 import numpy as np
 
 from . import cpython, jit, threads
-from .intrinsics import STACK_WORDS, address_of, call_task, pointer, stack_room, stack_words
+from .intrinsics import STACK_WORDS, address_of, call_task, pointer, stack_words
 
-MAX_ARRAYS = 65
 MAX_CHUNKS = STACK_WORDS
 
 # A plan's words. SCALARS is its family's to set; a tile has three SIDES.
@@ -25,9 +24,6 @@ EXTENT, STRIDES = range(2)
 # A loop's words: the plan, a sum that it may add to, the tile's extents and each array's address.
 PLAN, TOTAL, EXTENTS = range(3)
 ADDRESSES = EXTENTS + 3
-
-# NumPy allows 64 axes.
-plan_on_stack = stack_room(8 * (STARTS + (MAX_ARRAYS + 1) * (64 + 2)))
 
 # Bytes of traffic in one chunk. About 1 µs from L2, which is what handing it to a thread costs.
 _CHUNK_BYTES = 256 << 10
@@ -42,6 +38,13 @@ _TRANSPOSED_SIDE = 64
 # unless each of its steps is to another page.
 _FEW_RUNS = 8
 _SWAPPED_SIDE = 256
+
+
+@jit.helper
+def plan_words(first: int, count: int) -> int:
+    """The size of a plan for `count` arrays like this one. The largest outgrows a small stack."""
+    axes = max(cpython.array_fields(first)[1] + 1, 3)
+    return STARTS + (axes + 1) * (count + 1)
 
 
 @jit.helper

@@ -8,7 +8,7 @@ import numpy as np
 
 from ..copy import copy
 from ..runtime import cpython, entries, host, jit, tiles
-from ..runtime.intrinsics import address_of, call_entry, pointer, stack_words
+from ..runtime.intrinsics import address_of, call_entry, more_stack_words, pointer, stack_words
 from ..runtime.vectors import VECTOR_BYTES
 from .cpu_loops import BACKWARDS, DENSE, REPEATED, SPACED, Variant, tile_task
 from .engine import Loop
@@ -74,8 +74,9 @@ def _entry() -> Callable:
             arrays[outputs + position] = inputs[position]
         if not _store_scalars(settings, arguments[1], dtype, scalars):
             return entries.DECLINED
-        plan, totals = pointer(tiles.plan_on_stack(), np.int64), stack_words()
-        plan[tiles.SCALARS], count = address_of(scalars), outputs + input_count
+        count, totals = outputs + input_count, stack_words()
+        plan = more_stack_words(tiles.plan_words(inputs[0], count))
+        plan[tiles.SCALARS] = address_of(scalars)
         out = target = 0
         if outputs:
             arrays[0] = out = target = cpython.output_for(inputs[0], arguments[2])

@@ -217,3 +217,30 @@ def test_nothing_is_read_from_strings_of_no_characters(dtype):
     src, out = (np.ndarray(3, dtype, bytearray(b"beyond")) for _ in range(2))
     assert ak.copy(src, out) is out
     refused(TypeError, ak.copy, src)
+
+
+def test_compiled_calls_fit_in_the_smallest_stack():
+    python("""
+        import contextlib, threading
+        from concurrent.futures import ThreadPoolExecutor
+        from tests.runtime.test_entries import CALLS, operands
+
+        expected = {name: call(*operands(300_000)) for name, call in CALLS.items()}
+        for size in 128 << 10, 32 << 10:
+            with contextlib.suppress(ValueError):  # below what the system allows
+                threading.stack_size(size)
+        with ThreadPoolExecutor(1) as thread:
+            for name, call in CALLS.items():
+                result = thread.submit(call, *operands(300_000)).result()
+                np.testing.assert_allclose(result, expected[name], 1e-3)
+    """)
+
+
+def test_the_most_operands_with_the_most_axes():
+    scope = {}
+    names = [f"x{number}" for number in range(64)]
+    exec(f"def total({', '.join(names)}): return {' + '.join(names)}", scope)
+    total = ak.elementwise(scope["total"])
+    x = np.arange(3**8).reshape((3,) * 8 + (1,) * 56)[(slice(2),) * 8]
+    for _ in range(2):
+        assert np.array_equal(total(*[x] * 64), 64 * x)
