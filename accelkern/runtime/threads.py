@@ -25,7 +25,7 @@ _storage = np.zeros(_POOL_WORDS, np.int64)
 _state = _storage[-_storage.ctypes.data // 8 % pool.LINE :]
 _state_address = linked_address("pool", _state.ctypes.data)
 
-_workers: list[threading.Thread] = []
+_workers: dict[int, threading.Thread] = {}  # by their seats
 _starting = threading.Lock()
 
 
@@ -112,7 +112,7 @@ def _lifecycle_task() -> Callable:
             pool.serve(state, thread)
         else:
             atomic_exchange(state, pool.STOPPING, 1)
-            for worker in range(1, state[pool.THREADS]):
+            for worker in range(1, thread):
                 pool.wake(state, worker)
 
     return body
@@ -123,20 +123,29 @@ def _lifecycle(action: int, thread: int = 0) -> None:
 
 
 def _start() -> None:
+    """An interrupt can end this anywhere, so it may find locks and workers from an earlier try."""
     with _starting:
         if _state[pool.THREADS]:
             return
-        _lifecycle(_PREPARE, thread_count())
-        for thread in range(1, thread_count()):
+        if not _state[pool.NAP_LOCK]:
+            _lifecycle(_PREPARE, thread_count())
+        count = 1
+        while count < thread_count():
             worker = threading.Thread(
-                target=_lifecycle, args=(_SERVE, thread), name=f"accelkern-{thread}", daemon=True
+                target=_serve, args=(count,), name=f"accelkern-{count}", daemon=True
             )
             try:
                 worker.start()
             except RuntimeError:  # at the system's limit, or at exit: work with those we have
                 break
-            _workers.append(worker)
-        _state[pool.THREADS] = len(_workers) + 1
+            count += 1
+        _state[pool.THREADS] = count
+
+
+def _serve(thread: int) -> None:
+    worker = threading.current_thread()
+    if _workers.setdefault(thread, worker) is worker:
+        _lifecycle(_SERVE, thread)
 
 
 _start_address = linked_address("start", id(_start))
@@ -145,9 +154,9 @@ _start_address = linked_address("start", id(_start))
 @atexit.register
 def _stop() -> None:
     """Workers must leave the compiled code before the interpreter frees it."""
-    if _workers:
-        _lifecycle(_STOP)
-        for worker in _workers:
+    if _state[pool.NAP_LOCK]:
+        _lifecycle(_STOP, thread_count())
+        for worker in list(_workers.values()):
             worker.join()
 
 
@@ -157,8 +166,7 @@ def _forget_workers() -> None:
     _starting = threading.Lock()
     _workers.clear()
     thread_count.cache_clear()
-    _state[pool.THREADS] = _state[pool.STOPPING] = 0
-    _state[pool.TAKEN :] = 0
+    _state[:] = 0
 
 
 if hasattr(os, "register_at_fork"):

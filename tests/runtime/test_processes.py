@@ -144,3 +144,30 @@ def test_a_cpu_with_no_vector_extensions():
     """,
         NUMBA_CPU_NAME="generic",
     )
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_an_interrupt_while_the_workers_start(goes_on):
+    python(
+        f"""
+        import pytest, threading, time
+        from accelkern.runtime import host
+        host.usable_cores = lambda: 4
+        start = threading.Thread.start
+        def interrupted(thread):
+            start(thread)
+            if thread.name == "accelkern-2":
+                time.sleep(0.2)
+                raise KeyboardInterrupt
+        threading.Thread.start = interrupted
+        pytest.raises(KeyboardInterrupt, check)
+        threading.Thread.start = start
+        if {goes_on}:
+            check()
+            deadline = time.monotonic() + 10
+            while threading.active_count() != 4:
+                assert time.monotonic() < deadline
+                time.sleep(0.01)
+    """,
+        NUMBA_NUM_THREADS=4,
+    )
