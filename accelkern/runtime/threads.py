@@ -20,7 +20,9 @@ from .intrinsics import (
     stack_words,
 )
 
-_POOL_WORDS = pool.SEATS + (numba.config.NUMBA_NUM_THREADS + 1) * pool.LINE
+# Numba reads the variable again whenever it compiles, but the pool cannot grow.
+_MOST_THREADS = numba.config.NUMBA_NUM_THREADS
+_POOL_WORDS = pool.SEATS + (_MOST_THREADS + 1) * pool.LINE
 _storage = np.zeros(_POOL_WORDS, np.int64)
 _state = _storage[-_storage.ctypes.data // 8 % pool.LINE :]
 _state_address = linked_address("pool", _state.ctypes.data)
@@ -31,7 +33,7 @@ _starting = threading.Lock()
 
 @functools.cache
 def thread_count() -> int:
-    return min(host.usable_cores(), numba.config.NUMBA_NUM_THREADS)
+    return min(host.usable_cores(), numba.config.NUMBA_NUM_THREADS, _MOST_THREADS)
 
 
 def run(task: int, count: int, grain: int, *arguments: object) -> None:

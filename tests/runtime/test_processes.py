@@ -171,3 +171,18 @@ def test_an_interrupt_while_the_workers_start(goes_on):
     """,
         NUMBA_NUM_THREADS=4,
     )
+
+
+def test_no_more_threads_start_than_the_pool_has_seats():
+    python(
+        """
+        import numba, os, threading
+        from accelkern.runtime import host, threads
+        host.usable_cores = lambda: 64
+        os.environ["NUMBA_NUM_THREADS"] = "64"
+        numba.njit(lambda: 0)()
+        check()
+        assert threading.active_count() == 2
+    """,
+        NUMBA_NUM_THREADS=2,
+    )
