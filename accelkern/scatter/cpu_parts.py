@@ -31,6 +31,7 @@ COPIES, PITCH = range(16, 18)
 OPEN, OPEN_ROOM = range(18, 20)
 # The same for lists of the updates outside LOW and HIGH; see `spill_list`. No room, no lists.
 SPILLS, SPILL_ROOM = range(20, 22)
+SPILL_BYTES = 16  # of one update
 STATUS = 22
 DONE, OUT_OF_RANGE, SPILLED_TOO_MUCH = range(3)
 # The updates in a chunk of the survey, or 0 if there was none; and each chunk's extreme indices.
@@ -97,7 +98,7 @@ def spill_list(words: Any, part: int) -> tuple[Any, int, int]:
 
 @jit.helper
 def spill_bytes(room: int) -> int:
-    return 8 + 16 * room if room else 0
+    return 8 + SPILL_BYTES * room if room else 0
 
 
 @jit.task

@@ -35,6 +35,8 @@ _NARROW_BINS_OF_AN_UPDATE = 6
 _WINDOW_BYTES = 256 << 10
 _UPDATES_OF_A_WINDOW_BIN = 8
 _SAMPLES, _MOST_MISSES = 61, 12  # a prime, so as not to follow a period in the indices
+# The most memory for the lists of the updates that miss it.
+_SPILL_BYTES = 1 << 30
 # New bins that are fewer come from memory that is mapped already.
 _FRESH_BINS = 1 << 22
 
@@ -118,9 +120,13 @@ def add(settings: Any, words: Any, out: int, bins: int) -> bool:
         width = min(_WINDOW_BYTES // total_size, count // (_UPDATES_OF_A_WINDOW_BIN * workers))
         first = _busy_window(words, width) if width < high - low else -1
         if first >= 0:
-            window = _Route(first, first + width, workers, 1, 1, count // (3 * workers) + BLOCK)
-            status = _follow(settings, words, out, window)
-            if status != parts.SPILLED_TOO_MUCH:
+            room = min(count // 3, _SPILL_BYTES // parts.SPILL_BYTES) // workers + BLOCK
+            status = _follow(
+                settings, words, out, _Route(first, first + width, workers, 1, 1, room)
+            )
+            if status == _OUT_OF_MEMORY:  # the window only saves time
+                cpython.forget_failure()
+            elif status != parts.SPILLED_TOO_MUCH:
                 return status == parts.DONE
     if route.copies == 0:
         low, high = _bins_met(settings, words)

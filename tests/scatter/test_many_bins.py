@@ -1,11 +1,15 @@
 """More bins than updates, where the CPU picks its route by a sample or a survey of the indices."""
 
+import sys
+import tracemalloc
+
 import numpy as np
 import pytest
 
 import accelkern as ak
 from accelkern.scatter.cpu_routes import _SAMPLES
 from tests.arrays import assert_same_bits, get, put
+from tests.runtime.test_processes import python
 from tests.scatter.oracle import added_at, assert_adds_like_numpy, draw_indices, draw_values
 
 BINS, COUNT = 2_000_003, 300_007
@@ -70,3 +74,28 @@ def test_bincount_of_skewed_indices(xp, kind):
         assert np.array_equal(get(ak.bincount(ours)), np.bincount(indices[part]))
         weighted = ak.bincount(ours, put(xp, weights[part]))
         assert np.array_equal(get(weighted), np.bincount(indices[part], weights[part]))
+
+
+def test_the_lists_of_a_window_are_bounded():
+    out, indices = np.zeros(2 * BINS, "int64"), np.broadcast_to(7, 2**29)
+    ak.scatter_add(out, indices[:1], 0)
+    tracemalloc.start()
+    try:
+        ak.scatter_add(out, indices, 1)
+        assert tracemalloc.get_traced_memory()[1] < 1.1 * 2**30
+    finally:
+        tracemalloc.stop()
+    assert out[7] == out.sum() == indices.size
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the address space")
+def test_a_call_with_no_room_for_lists_does_without():
+    python("""
+        import psutil, resource
+        out, indices = np.zeros(2**22, "int64"), np.broadcast_to(7, 2**27)
+        ak.scatter_add(out, indices, 1)
+        limit = psutil.Process().memory_info().vms + 2**28
+        resource.setrlimit(resource.RLIMIT_AS, (limit, limit))
+        ak.scatter_add(out, indices, 1)
+        assert out[7] == out.sum() == 2 * indices.size
+    """)
