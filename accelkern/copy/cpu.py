@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime import cpython, entries, host, jit, tiles
-from ..runtime.intrinsics import pointer, stack_words
+from ..runtime.intrinsics import more_stack_words, stack_words
 from . import records
 from .cpu_loops import tile_task
 
@@ -47,7 +47,8 @@ def _entry() -> Callable:
     def body(state: int, arguments: Any, _: int) -> int:
         items, src = cpython.tuple_fields(state)[0], arguments[0]
         dtype = cpython.dtype_of(src)
-        if dtype == 0:
+        # NumPy would give the copy of a string of no characters room for one.
+        if dtype == 0 or cpython.itemsize(dtype) == 0:
             return entries.DECLINED
         if not cpython.is_plain_bytes(dtype):
             value_bytes = cpython.take_int(cpython.call_with(items[1], dtype))
@@ -64,7 +65,7 @@ def _entry() -> Callable:
 
 @jit.helper
 def _copy(settings: Any, src: int, out: int, is_new: bool) -> bool:
-    plan = pointer(tiles.plan_on_stack(), np.int64)
+    plan = more_stack_words(tiles.plan_words(src, 2))
     nbytes = _describe(plan, src, out)
     if nbytes == 0:
         return True

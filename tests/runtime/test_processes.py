@@ -144,3 +144,45 @@ def test_a_cpu_with_no_vector_extensions():
     """,
         NUMBA_CPU_NAME="generic",
     )
+
+
+@pytest.mark.parametrize("goes_on", [False, True])
+def test_an_interrupt_while_the_workers_start(goes_on):
+    python(
+        f"""
+        import pytest, threading, time
+        from accelkern.runtime import host
+        host.usable_cores = lambda: 4
+        start = threading.Thread.start
+        def interrupted(thread):
+            start(thread)
+            if thread.name == "accelkern-2":
+                time.sleep(0.2)
+                raise KeyboardInterrupt
+        threading.Thread.start = interrupted
+        pytest.raises(KeyboardInterrupt, check)
+        threading.Thread.start = start
+        if {goes_on}:
+            check()
+            deadline = time.monotonic() + 10
+            while threading.active_count() != 4:
+                assert time.monotonic() < deadline
+                time.sleep(0.01)
+    """,
+        NUMBA_NUM_THREADS=4,
+    )
+
+
+def test_no_more_threads_start_than_the_pool_has_seats():
+    python(
+        """
+        import numba, os, threading
+        from accelkern.runtime import host, threads
+        host.usable_cores = lambda: 64
+        os.environ["NUMBA_NUM_THREADS"] = "64"
+        numba.njit(lambda: 0)()
+        check()
+        assert threading.active_count() == 2
+    """,
+        NUMBA_NUM_THREADS=2,
+    )
