@@ -110,11 +110,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
     };
 
     bool bad = false;
-    stretch.for_each_tile([&](int64 at, int length) {
-        Pack<Index> index_packs[UNROLL];
-        Pack<Value> value_packs[UNROLL];
-        indices.read(at, length, index_packs);
-        if constexpr (!COUNTS) values.read(at, length, value_packs);
+    const auto take = [&](auto& index_packs, auto& value_packs, int length) {
 #pragma unroll
         for (int pack = 0; pack < UNROLL; ++pack) {
             Bin run_bin;
@@ -135,7 +131,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
             merge_across_warp(run_bin, run_sum);
             add(run_bin, run_sum);
         }
-    });
+    };
+    stretch.read_tiles<COUNTS>(indices, values, take);
 
     if (__syncthreads_or(bad)) return plan.refuse(ticket);
     if (any_hot) hot.drain(add_to_total);

@@ -55,11 +55,7 @@ NAME(const char* index_data, const char* value_data, const Plan plan, int64 tick
     }
     __syncthreads();
 
-    batch.for_each_tile([&](int64 at, int length) {
-        Pack<Index> index_packs[UNROLL];
-        Pack<Value> value_packs[UNROLL];
-        indices.read(at, length, index_packs);
-        if constexpr (!COUNTS) values.read(at, length, value_packs);
+    const auto take = [&](auto& index_packs, auto& value_packs, int length) {
 #pragma unroll
         for (int each = 0; each < UNROLL * PACK; ++each) {
             const int pack = each / PACK, item = each % PACK;
@@ -71,7 +67,8 @@ NAME(const char* index_data, const char* value_data, const Plan plan, int64 tick
             const uint32 its_place = advance(cursors, bin);
             if (bin != NO_BIN) staged[its_place] = entry;
         }
-    });
+    };
+    batch.read_tiles<COUNTS>(indices, values, take);
     __syncthreads();
 
     uint4* const words = reinterpret_cast<uint4*>(buckets.entries + start);

@@ -67,6 +67,18 @@ struct Stretch {
         }
     }
 
+    // visit(index packs, value packs, length). Updates that are only counted have no values to read.
+    template <bool ARE_COUNTED, class Value, class Visit>
+    __device__ void read_tiles(Input<Index> indices, Input<Value> values, Visit visit) const {
+        for_each_tile([&](int64 at, int length) {
+            Pack<Index> index_packs[UNROLL];
+            Pack<Value> value_packs[UNROLL];
+            indices.read(at, length, index_packs);
+            if constexpr (!ARE_COUNTED) values.read(at, length, value_packs);
+            visit(index_packs, value_packs, length);
+        });
+    }
+
     // `visit` also meets the copies that fill up the last tile, and is told which they are.
     template <class Visit> __device__ void for_each_index(Input<Index> indices, Visit visit) const {
         for_each_tile([&](int64 at, int length) {
