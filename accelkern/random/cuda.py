@@ -30,7 +30,8 @@ class Variant(NamedTuple):
 DENSE = Variant("dense", 256, 2)
 STAGED = Variant("staged", 128, 4)
 ACROSS = Variant("across", 256, 8)
-# Where few rows lie side by side, short pieces keep a warp's stores close together.
+# Where few rows lie side by side, short pieces keep a warp's stores close together. They begin
+# with the stream's blocks, so a row may need one more.
 ACROSS_NARROW = Variant("across", 256, 1)
 _NARROW_BYTES = 32
 # Normals are bound by arithmetic. On an H100, sharing a thread's set-up among more blocks gains a
@@ -142,7 +143,8 @@ def plan(
         ordered = [*sorted(outer, key=axes.distance), row]
         is_narrow = ordered[0].extent * itemsize < _NARROW_BYTES
         variant = ACROSS_NARROW if is_narrow else ACROSS
-        count = count // row.extent * -(-row.extent * itemsize // (variant.steps * BLOCK_BYTES))
+        pieces = -(-row.extent * itemsize // (variant.steps * BLOCK_BYTES)) + is_narrow
+        count = count // row.extent * pieces
     aligned = aligned and not any(axis.stride % itemsize for axis in ordered)
     table = cuda.struct(*(word for axis in ordered for word in axis))
     return variant._replace(rank=len(ordered), counter=counter, aligned=aligned), count, table

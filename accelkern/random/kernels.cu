@@ -142,14 +142,24 @@ NAME(char* out, uint64 seed, uint64 first, int64 skip, int64 count, const Layout
     const uint64 position = skip + place.position + column;
     const int phase = position % LANES;
     uint64 block = first + position / LANES;
-    int left = min(layout.axes[RANK - 1].extent - column, int64(STEPS * LANES));
+    const int64 extent = layout.axes[RANK - 1].extent;
     out += place.offset + column * stride;
+
+    if constexpr (STEPS == 1) {  // the piece is moved back to where its one block begins
+        const Block values = generate(seed, block);
+#pragma unroll
+        for (int lane = 0; lane < LANES; ++lane) {
+            const int step = lane - phase;
+            if (uint64(column + step) < extent) store(out + step * stride, values.lane[lane]);
+        }
+        return;
+    }
 
     // Rows start at different phases of a block. Each thread keeps to its neighbours' column by
     // picking from two blocks, which lets their stores be joined.
     Block current = generate(seed, block);
 #pragma unroll 1
-    for (; left > 0; left -= LANES) {
+    for (int left = min(extent - column, int64(STEPS * LANES)); left > 0; left -= LANES) {
         const Block next = phase + left > LANES ? generate(seed, ++block) : current;
 #pragma unroll
         for (int lane = 0; lane < LANES; ++lane) {
