@@ -16,6 +16,8 @@ _MOST_STRETCHES = 128
 _MOST_SLICES = 8
 # A row of scratch memory is cleared and merged, which pays from this many updates a bin.
 _UPDATES_OF_A_BIN = 2
+# Rows that spare the threads a check and the sorting into slices pay up to this many bytes.
+_SCRATCH_BYTES_OF_AN_UPDATE = 10
 # Scratch memory may be this large, or that much a thread. From 32 MiB on, malloc maps fresh pages
 # for each call, which took as long as the sums.
 _SCRATCH_BYTES = 24 << 20
@@ -159,6 +161,9 @@ def _choose(
     rows, bins = 0, high - low
     if count >= BLOCK:
         rows = count // _UPDATES_OF_A_BIN // bins
+        if workers > 1:
+            affordable = count * _SCRATCH_BYTES_OF_AN_UPDATE // (bins * total_size)
+            rows = max(rows, min(workers, affordable))
         room = max(_SCRATCH_BYTES, workers * _SCRATCH_BYTES_OF_A_THREAD)
         rows = min(rows, room // max(bins * total_size, _LINE))
         rows = max(rows, is_narrow and bins <= _NARROW_BINS_OF_AN_UPDATE * count)
