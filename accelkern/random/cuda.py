@@ -1,6 +1,7 @@
 """Fills CuPy arrays, on their device and its current stream."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -25,15 +26,21 @@ class Variant(NamedTuple):
     rank: int = 1
     counter: str = "uint64"
     aligned: bool = True
+    rows: int = 1
+
+    @property
+    def row_blocks(self) -> int:
+        """Odd, which spreads the rows over the banks of shared memory."""
+        return self.threads * self.steps // self.rows - 1 | 1
 
 
 DENSE = Variant("dense", 256, 2)
 STAGED = Variant("staged", 128, 4)
 ACROSS = Variant("across", 256, 8)
-# Where few rows lie side by side, short pieces keep a warp's stores close together. They begin
-# with the stream's blocks, so a row may need one more.
-ACROSS_NARROW = Variant("across", 256, 1)
-_NARROW_BYTES = 32
+INTERLEAVED = Variant("interleaved", 256, 4, rows=2)
+# For rows that ACROSS would store in parts of sectors: up to this many side by side, with enough
+# values among them to keep a block's threads busy.
+_MOST_INTERLEAVED, _LEAST_INTERLEAVED_VALUES, _SECTOR_BYTES = 96, 2048, 32
 # Normals are bound by arithmetic. On an H100, sharing a thread's set-up among more blocks gains a
 # tenth, once the array is large enough to fill the device that way.
 DENSE_LONG = Variant("dense", 256, 16)
@@ -64,6 +71,8 @@ def source(distribution: str, dtype: np.dtype, variant: Variant) -> cuda.Source:
         FLOAT64_CONSTANTS=", ".join(number.hex() for number in constants),
         THREADS=variant.threads,
         STEPS=variant.steps,
+        ROWS=variant.rows,
+        ROW_BLOCKS=variant.row_blocks,
         RANK=variant.rank,
         INDEX=variant.counter,
         ALIGNED=int(variant.aligned),
@@ -123,6 +132,8 @@ class Compiled:
     ) -> None:
         if variant.kind == "across":
             grid = -(-count // variant.threads)
+        elif variant.kind == "interleaved":
+            grid = count // variant.rows
         else:
             grid = -(-(skip + count) // (variant.threads * variant.steps * self._lanes))
         # RawKernel takes Python's integers 0.5 µs sooner than NumPy's, but only as int64.
@@ -137,14 +148,17 @@ def plan(
     """The kernel for an array that is not dense, with its `count` and its Layout struct."""
     row, *outer = axes.in_stream_order(shape, strides, itemsize)
     variant, count = STAGED, math.prod(shape)
-    counter = "uint32" if count < 2**32 else "uint64"
+    counter = "uint32" if count < 2**31 else "uint64"
     ordered = [row, *outer]
     if min(ordered, key=axes.distance).step > _FEW_ROWS:
         ordered = [*sorted(outer, key=axes.distance), row]
-        is_narrow = ordered[0].extent * itemsize < _NARROW_BYTES
-        variant = ACROSS_NARROW if is_narrow else ACROSS
-        pieces = -(-row.extent * itemsize // (variant.steps * BLOCK_BYTES)) + is_narrow
-        count = count // row.extent * pieces
+        rows, variant, steps = ordered[0].extent, ACROSS, ACROSS.steps
+        is_ragged = rows <= _MOST_INTERLEAVED and rows * itemsize % _SECTOR_BYTES
+        if is_ragged and rows * row.extent >= _LEAST_INTERLEAVED_VALUES:
+            variant = INTERLEAVED._replace(rows=rows)
+            steps = variant.row_blocks - 1
+        count = count // row.extent * -(-row.extent * itemsize // (steps * BLOCK_BYTES))
     aligned = aligned and not any(axis.stride % itemsize for axis in ordered)
-    table = cuda.struct(*(word for axis in ordered for word in axis))
+    words = [(*cuda.divisor(axis.extent), axis.stride, axis.step) for axis in ordered]
+    table = cuda.struct(*itertools.chain(*words))
     return variant._replace(rank=len(ordered), counter=counter, aligned=aligned), count, table

@@ -3,11 +3,13 @@
 //   PHILOX, TRANSFORM   the formulas, as statements that end in a return
 //   FLOAT64_CONSTANTS   what those refer to as constants[i]
 //   THREADS, STEPS      threads in a block, and blocks of the stream that a thread generates
-//   DENSE, STAGED or ACROSS, to pick the kernel
-//   RANK, INDEX, ALIGNED  for the last two: the number of axes, a type that can count the
+//   DENSE, STAGED, INTERLEAVED or ACROSS, to pick the kernel
+//   ROWS, ROW_BLOCKS    for INTERLEAVED: the first axis's extent, and the blocks staged of each row
+//   RANK, INDEX, ALIGNED  for the last three: the number of axes, a type that can count the
 //                       elements, and whether all addresses are multiples of sizeof(T)
 // The array's first element is value number `skip` of the stream's block `first`.
 #include "operations.cuh"
+#include "../runtime/divisor.cuh"
 
 using T = DTYPE;
 constexpr int LANES = 16 / sizeof(T);
@@ -73,17 +75,16 @@ NAME(T* out, uint64 seed, uint64 first, int64 skip, int64 count) {
 #else
 
 // Innermost first. Neighbours along an axis are `stride` bytes and `step` stream positions apart.
-struct Layout { struct { int64 extent, stride, step; } axes[RANK]; };
+struct Layout { struct { Divisor extent; int64 stride, step; } axes[RANK]; };
 struct Place { int64 offset; INDEX position; };
 
 __device__ inline Place locate(INDEX index, const Layout& layout, INDEX& outermost) {
     Place place = {0, 0};
 #pragma unroll
     for (int axis = 0; axis < RANK - 1; ++axis) {
-        const INDEX extent = layout.axes[axis].extent, coordinate = index % extent;
+        const INDEX coordinate = layout.axes[axis].extent.divide(index);
         place.offset += int64(coordinate) * layout.axes[axis].stride;
         place.position += coordinate * INDEX(layout.axes[axis].step);
-        index /= extent;
     }
     outermost = index;
     return place;
@@ -128,6 +129,38 @@ NAME(char* out, uint64 seed, uint64 first, int64 skip, int64 count, const Layout
     }
 }
 
+#elif defined(INTERLEAVED)
+
+// For a few long rows whose elements take turns in memory, as the channels of an image do. The axes
+// are as for ACROSS. A block stages a piece of each row, and stores them in memory order.
+extern "C" __global__ void __launch_bounds__(THREADS)
+NAME(char* out, uint64 seed, uint64 first, int64 skip, int64, const Layout layout) {
+    constexpr int COLUMNS = (ROW_BLOCKS - 1) * LANES;  // a piece may begin inside a block
+    __shared__ Block staged[ROWS * ROW_BLOCKS];
+    const auto across = layout.axes[0], along = layout.axes[RANK - 1];
+    INDEX piece;
+    const Place place = locate(INDEX(blockIdx.x) * ROWS, layout, piece);
+    const int64 column = int64(piece) * COLUMNS;
+    const uint64 start = skip + place.position + column;
+    const int columns = min(along.extent.value - column, int64(COLUMNS));
+
+    for (int at = threadIdx.x; at < ROWS * ROW_BLOCKS; at += THREADS) {
+        const int row = at / ROW_BLOCKS, block = at % ROW_BLOCKS;
+        if ((block - 1) * LANES >= columns) continue;
+        staged[at] = generate(seed, first + (start + row * across.step) / LANES + block);
+    }
+    __syncthreads();
+
+    out += place.offset + column * along.stride;
+#pragma unroll 4
+    for (uint32 at = threadIdx.x; at < ROWS * columns; at += THREADS) {
+        const uint32 row = at % ROWS, its_column = at / ROWS;
+        const uint32 phase = (uint32(start) + row * uint32(across.step)) % LANES;
+        const T* const values = reinterpret_cast<const T*>(staged + row * ROW_BLOCKS);
+        store(out + row * across.stride + its_column * along.stride, values[phase + its_column]);
+    }
+}
+
 #else
 
 // For transposed arrays. The last axis is the one that the stream runs along, and the others are
@@ -142,24 +175,14 @@ NAME(char* out, uint64 seed, uint64 first, int64 skip, int64 count, const Layout
     const uint64 position = skip + place.position + column;
     const int phase = position % LANES;
     uint64 block = first + position / LANES;
-    const int64 extent = layout.axes[RANK - 1].extent;
+    int left = min(layout.axes[RANK - 1].extent.value - column, int64(STEPS * LANES));
     out += place.offset + column * stride;
-
-    if constexpr (STEPS == 1) {  // the piece is moved back to where its one block begins
-        const Block values = generate(seed, block);
-#pragma unroll
-        for (int lane = 0; lane < LANES; ++lane) {
-            const int step = lane - phase;
-            if (uint64(column + step) < extent) store(out + step * stride, values.lane[lane]);
-        }
-        return;
-    }
 
     // Rows start at different phases of a block. Each thread keeps to its neighbours' column by
     // picking from two blocks, which lets their stores be joined.
     Block current = generate(seed, block);
 #pragma unroll 1
-    for (int left = min(extent - column, int64(STEPS * LANES)); left > 0; left -= LANES) {
+    for (; left > 0; left -= LANES) {
         const Block next = phase + left > LANES ? generate(seed, ++block) : current;
 #pragma unroll
         for (int lane = 0; lane < LANES; ++lane) {

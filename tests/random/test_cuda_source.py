@@ -13,7 +13,7 @@ VARIANTS = [
     (cuda.STAGED._replace(counter="uint32"), TUNED),
     (cuda.STAGED._replace(rank=3, aligned=False), OLDEST),
     (cuda.ACROSS._replace(rank=2, counter="uint32"), TUNED),
-    (cuda.ACROSS_NARROW._replace(rank=2, counter="uint32"), TUNED),
+    (cuda.INTERLEAVED._replace(rank=3, rows=3, counter="uint32"), OLDEST),
     (cuda.ACROSS._replace(rank=3, aligned=False), OLDEST),
 ]
 

@@ -52,6 +52,8 @@ def test_any_view(xp, dtype, data, shape, offset):
         ((70_000, 3), (4, 1)),
         ((70_000, 3), (1, 70_001)),
         ((2, 100_001), (1, 2)),
+        ((5, 3, 9001), (40_000, 1, 4)),
+        ((63, 35), (1, 63)),
     ],
 )
 def test_views_that_many_threads_share(xp, distribution, dtype, shape, steps):
@@ -118,3 +120,10 @@ def test_empty_and_zero_dimensional_arrays(xp, distribution, dtype):
 def test_a_memory_mapped_file(tmp_path):
     out = np.memmap(tmp_path / "noise", "float64", "w+", shape=50_000)
     assert_same_bits(ak.random.normal(out, SEED), stream("normal", "float64")[:50_000])
+
+
+@pytest.mark.parametrize("dtype", WIDE_FLOATS)
+def test_interleaved_rows_that_run_backwards_and_are_not_aligned(xp, dtype):
+    size = np.dtype(dtype).itemsize
+    strides = -size, -7 * size
+    check_view(xp, "uniform", dtype, (7, 1501), 11_000 * size + 1, strides, 3, room=12_000)
