@@ -119,6 +119,7 @@ class Views(Bandwidth):
         "padded rows": lambda square: square[:, :-3],
         "short rows": lambda square: square.reshape(-1, 4)[:, :3],
         "transposed": lambda square: square[:-1, :-1].T,
+        "channels": lambda square: square.reshape(-1, 4).T,
     }
     version = 1
     axes = {
@@ -129,7 +130,7 @@ class Views(Bandwidth):
     }
     default = [
         {
-            "view": ["offset", "padded rows", "transposed"],
+            "view": ["offset", "padded rows", "transposed", "channels"],
             "distribution": "uniform",
             "dtype": "float32",
             "side": 1000,
