@@ -43,7 +43,7 @@ def keep_in_range(
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         bins, terms, at, kept_bins, kept_terms, kept, low, length = values
-        words, lanes = ir.VectorType(WORD, LANES), ir.VectorType(_I32, LANES)
+        repeated = Vectors(context, builder, np.dtype(np.int64), LANES).repeated
         term = context.get_value_type(signature.args[1].dtype)
 
         def load(array: Any, element: Any) -> Any:
@@ -51,10 +51,6 @@ def keep_in_range(
             return builder.load(
                 builder.bitcast(builder.gep(array, [at]), vector.as_pointer()), align=1
             )
-
-        def repeated(word: Any) -> Any:
-            first = builder.insert_element(words(ir.Undefined), word, _I32(0))
-            return builder.shuffle_vector(first, first, lanes(None))
 
         offsets = builder.sub(load(bins, WORD), repeated(low))
         inside = builder.icmp_unsigned("<", offsets, repeated(length))
