@@ -21,7 +21,7 @@ COMMITS = 5
 def run(*command: str, allowed: tuple[int, ...] = (0,)) -> None:
     print("+", *command, flush=True)
     variables = {**os.environ, "PATH": os.pathsep.join([str(PROGRAMS), *os.get_exec_path()])}
-    status = subprocess.call([PROGRAMS / "python", "-m", *command], cwd=ROOT, env=variables)
+    status = subprocess.call([PROGRAMS / command[0], *command[1:]], cwd=ROOT, env=variables)
     if status not in allowed:
         sys.exit(status)
 
@@ -32,7 +32,7 @@ def install(*extras: str) -> None:
     digest = hashlib.sha256((ROOT / "pyproject.toml").read_bytes() + wanted.encode()).hexdigest()
     if not (VENV / digest).exists():
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
-        run("pip", "install", "--quiet", "--editable", wanted)
+        run("python", "-m", "pip", "install", "--quiet", "--editable", wanted)
         (VENV / digest).touch()
 
 
@@ -60,6 +60,7 @@ def test(*pytest_arguments: str) -> None:
     run("ruff", "check")
     run("ruff", "format", "--check")
     run("mypy")
+    run("lint-imports", "--no-logo")
     run("pytest", "--numprocesses=logical", "--maxprocesses=4", *pytest_arguments)
 
 

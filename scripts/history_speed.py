@@ -13,17 +13,18 @@ import subprocess
 import sys
 import tempfile
 import time
+from itertools import product
 from pathlib import Path
 
 from asv.results import iter_results
 
-from accelkern.tracking import cases, store
+from accelkern.tracking.model.case import case_name
 
 ROOT = Path(__file__).resolve().parents[1]
 
 
 def asv_run(folder: Path, settings: dict, *arguments: str) -> float:
-    for built in [*folder.glob(".asv/env/*/commits"), *folder.glob(".asv/env/*/asv-build-cache")]:
+    for built in [*folder.glob(".asv/env/*/*/commits"), *folder.glob(".asv/env/*/asv-build-cache")]:
         shutil.rmtree(built)
     (folder / "asv.conf.json").write_text(json.dumps(settings))
     started = time.monotonic()
@@ -36,13 +37,14 @@ def asv_run(folder: Path, settings: dict, *arguments: str) -> float:
 
 def figures(folder: Path) -> dict[str, list[float]]:
     """Each case's figures, one for each commit that has the kernel."""
-    listed = json.loads((folder / "benchmarks.json").read_text())
-    every = [case for name, each in listed.items() if name != "version" for case in cases.of(each)]
     found: dict[str, list[float]] = {}
     for results in iter_results(str(folder)):
-        for case, figure in store.figures_of(results, every).items():
-            if figure is not None and not math.isnan(figure):
-                found.setdefault(case.name, []).append(figure)
+        for name in results.get_all_result_keys():
+            params = results.get_result_params(name)
+            grid = zip(product(*params), results.get_result_value(name, params), strict=True)
+            for values, figure in grid:
+                if figure is not None and not math.isnan(figure):
+                    found.setdefault(case_name(name, values), []).append(figure)
     return found
 
 

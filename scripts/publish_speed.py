@@ -17,8 +17,9 @@ from pathlib import Path
 import numpy as np
 from playwright.sync_api import sync_playwright
 
-from accelkern.dashboard.site import publish
-from tests.dashboard.synthetic import Project, benchmark, configuration
+from accelkern.tracking.asv_plugin import project as asv_project
+from accelkern.tracking.asv_plugin.publish import publish
+from tests.tracking.dashboard.synthetic import Project, benchmark, configuration
 
 COMMITS, BENCHMARKS, MEASURED, DECLARED, STEPS = 1000, 25, 20, 80, 300
 
@@ -56,7 +57,7 @@ if __name__ == "__main__":
     if not folder.exists():
         fill(folder)
     conf, start = configuration(folder), time.perf_counter()
-    publish(conf)
+    publish(asv_project.Project(conf))
     seconds, site = time.perf_counter() - start, Path(conf.html_dir)
     megabytes = sum(file.stat().st_size for file in site.rglob("*")) / 1e6
     print(f"publish {seconds:.1f} s, site {megabytes:.0f} MB, front page {load_time(site):.2f} s")

@@ -1,21 +1,20 @@
 """Adds this machine's noise to a file from which the dashboard's tests build seeded histories.
 
-    python scripts/record_noise.py tests/dashboard/noise.json SECONDS
+    python scripts/record_noise.py tests/tracking/statistics/noise.json SECONDS
 
 Identical code is measured again and again: alone, as by `asv run`, and against itself, as by
 `asv continuous`.
 """
 
 import json
-import statistics
 import sys
 import time
 from pathlib import Path
 from typing import Any
 
-from accelkern.terminal import project
-from accelkern.tracking import experiment, machine, turns
-from accelkern.tracking.worker import Worker
+from accelkern.tracking.asv_plugin.project import installed_target
+from accelkern.tracking.commands import suite
+from accelkern.tracking.experiment import locks, machine, paired
 
 CASES = r"^stream\.(Triad|Dot)\..*'cpu', 'float(32|64)'"
 FIGURES_PER_RATIO = 8
@@ -25,19 +24,17 @@ def record(file: Path, seconds: float) -> None:
     noise: dict[str, Any] = {"machine": machine.describe()["machine"], "figures": {}, "ratios": {}}
     noise |= json.loads(file.read_text()) if file.exists() else {}
     end = time.monotonic() + seconds
-    target = project.installed_target()
-    cases = project.matching_cases(target, CASES, False)
+    target = installed_target()
+    cases = suite.matching_cases(target, CASES, False)
     kernels = [case for case in cases if not case.is_control]
     while time.monotonic() < end:
         for _ in range(FIGURES_PER_RATIO):
-            with Worker(target) as worker:
+            with target.start() as worker:
                 for case in cases:
-                    worker.open(case)
-                    figure = statistics.median(worker.ask("measure"))
-                    worker.ask("close")
+                    figure = worker.measure(case).value
                     noise["figures"].setdefault(case.name, []).append(float(f"{figure:.4g}"))
         file.write_text(json.dumps(noise) + "\n")
-        for outcome in experiment.compare(target, target, kernels, experiment.Settings()):
+        for outcome in paired.compare(target, target, kernels, paired.Settings()):
             if outcome.ratio is None or outcome.interval is None:
                 sys.exit(f"{outcome.case.name} gave no ratio: {outcome.detail}")
             ratio = [round(value, 4) for value in (outcome.ratio, *outcome.interval)]
@@ -46,5 +43,5 @@ def record(file: Path, seconds: float) -> None:
 
 
 if __name__ == "__main__":
-    with turns.exclusive_use(print):
+    with locks.exclusive_use(print):
         record(Path(sys.argv[1]), float(sys.argv[2]))

@@ -3,14 +3,19 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import textwrap
 from pathlib import Path
 
-from accelkern.tracking.git import Git
+from accelkern.tracking.builds.git import Git
 
 ROOT = Path(__file__).parents[1]
+
+
+def default_interrupts():
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 class Project:
@@ -64,6 +69,8 @@ class Project:
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,
+            # A shell's background job ignores SIGINT, and its children would too.
+            preexec_fn=default_interrupts if os.name == "posix" else None,
         )
 
     def run(self, *command, status=0, **variables):

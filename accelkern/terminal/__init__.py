@@ -1,1 +1,0 @@
-"""What the `accelkern` commands do and print."""

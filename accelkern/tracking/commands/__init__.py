@@ -1,0 +1,1 @@
+"""The `accelkern` command."""

@@ -1,0 +1,1 @@
+"""The experiment on commits: the verdict on a change, and bisection."""

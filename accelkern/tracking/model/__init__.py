@@ -1,0 +1,1 @@
+"""Cases, figures, outcomes and errors. Only the standard library is imported here."""

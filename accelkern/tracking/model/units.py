@@ -1,0 +1,36 @@
+"""Units: which way is better, how figures compare, and how they are written."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+_PREFIXED = {
+    "seconds": [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
+    "bytes": [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")],
+}
+
+
+def higher_is_better(benchmark: Mapping[str, Any]) -> bool:
+    """An attribute of the benchmark's method decides; without one, rates are higher-is-better."""
+    is_rate = str(benchmark.get("unit", "")).lower().endswith(("/s", "/sec", "/second", "flops"))
+    return bool(benchmark.get("higher_is_better", is_rate))
+
+
+def log_slowdown(base: float, head: float, higher_is_better: bool) -> float:
+    """The logarithm of head's time over base's, whatever the unit: above 0 is worse."""
+    if base > 0 and head > 0:
+        rise = math.log(head / base)
+    else:  # a count may be zero or negative; this equals the logarithm for small changes
+        rise = 0.0 if base == head else 2 * (head - base) / (abs(head) + abs(base))
+    return -rise if higher_is_better else rise
+
+
+def format_figure(value: float | None, unit: str) -> str:
+    """Four significant digits, with a prefix for seconds and bytes."""
+    if value is None:
+        return ""
+    if steps := _PREFIXED.get(unit):
+        size, unit = next((step for step in steps if abs(value) >= step[0]), steps[-1])
+        value /= size
+    digits = f"{value:.0f}" if abs(value) >= 1000 else f"{value:#.4g}"
+    return digits if unit == "unit" else f"{digits} {unit}"

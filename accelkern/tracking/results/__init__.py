@@ -1,0 +1,1 @@
+"""Every stored format, and the branch on which results are shared."""

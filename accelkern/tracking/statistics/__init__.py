@@ -1,0 +1,1 @@
+"""Pure functions over arrays: verdicts on ratios, and steps in a history."""

@@ -1,0 +1,39 @@
+"""Subjects whose figures are made up, so that the experiment runs with no process and no clock."""
+
+import contextlib
+
+from accelkern.tracking.model.case import Case
+
+
+def case(name="a", unit="seconds", kind="time", **benchmark):
+    return Case(name, 0, {}, {"name": name, "unit": unit, "type": kind, **benchmark})
+
+
+class Fake:
+    """`figure(name, process)` is a case's figure in the process of that number, or raises."""
+
+    def __init__(self, figure, log=None):
+        self.figure = figure if callable(figure) else lambda name, process: figure
+        self.processes, self.alive, self.turns = 0, 0, 0
+        self.log = [] if log is None else log
+
+    @contextlib.contextmanager
+    def start(self):
+        self.processes += 1
+        self.alive += 1
+        yield self
+        self.alive -= 1
+
+    def open(self, case):
+        self.case = case
+
+    def wait_until_open(self):
+        self.value = self.figure(self.case.name, self.processes)
+
+    def turn(self):
+        self.turns += 1
+        self.log.append(self)
+        return self.value() if callable(self.value) else self.value
+
+    def close(self):
+        pass
