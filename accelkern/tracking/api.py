@@ -14,6 +14,7 @@ from ..benchmarks.harness.sampling import Sampler, seconds_for_calls
 from .experiment import paired
 from .model.case import Case
 from .model.errors import UserError
+from .model.policy import Policy
 from .model.units import format_figure
 from .statistics import inference
 
@@ -163,7 +164,7 @@ def compare(
     """
     try:
         settings = paired.Settings(
-            factor, screen=False, precision=0, seconds_per_pair=_BLOCK_SECONDS
+            Policy(factor=factor), screen=False, precision=0, seconds_per_pair=_BLOCK_SECONDS
         )
     except UserError as error:
         raise ValueError(str(error)) from None

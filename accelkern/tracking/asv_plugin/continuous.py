@@ -24,7 +24,9 @@ def continuous(project: Project, factor: float | None) -> int:
     try:
         for stale in folder.glob("verdict.*"):
             stale.unlink()
-        settings = Settings(factor, confirm=option("use_stats") and not option("quick"), say=say)
+        settings = Settings(
+            project.policy(factor), confirm=option("use_stats") and not option("quick"), say=say
+        )
         with locks.exclusive_use(say):
             base, head = option("base") or f"{option('branch')}^", option("branch")
             command = ["asv", "continuous", "{base}", "{head}", *_options(project, factor), "-b"]
@@ -43,7 +45,7 @@ def continuous(project: Project, factor: float | None) -> int:
 def find(project: Project) -> int:
     option = project.option
     with locks.exclusive_use(say):
-        search = comparer(project, selection(option("bench")), Settings(say=say))
+        search = comparer(project, selection(option("bench")), Settings(project.policy(), say=say))
         return bisection.find(search, option("range"), option("invert"))
 
 

@@ -23,6 +23,7 @@ from ..experiment import gpu, machine
 from ..experiment.worker import Target
 from ..model.case import Selection
 from ..model.errors import Failed, UserError
+from ..model.policy import Policy
 from ..reports.terminal import say
 from . import environments
 
@@ -81,6 +82,9 @@ class Project:
     @property
     def branches(self) -> list[str]:
         return [self.repo.get_branch_name(branch) for branch in self.conf.branches]
+
+    def policy(self, factor: float | None = None) -> Policy:
+        return Policy(self.conf.regressions_thresholds, factor, self.branches[0])
 
     @functools.cached_property
     def machine(self) -> dict[str, str]:

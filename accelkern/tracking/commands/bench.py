@@ -55,7 +55,7 @@ def against(pattern: str, full: bool, revision: str, json_file: Path | None) -> 
     project = suite.require_checkout(Project.find(), "--against")
     with locks.exclusive_use(say):
         chosen, name = selection(pattern, full, ignore_case=True), project.machine["machine"]
-        comparer = Comparer([project.builder()], chosen, Settings(say=say), name)
+        comparer = Comparer([project.builder()], chosen, Settings(project.policy(), say=say), name)
         verdict = comparer.verdict(revision, None, ["accelkern", "bench", "--against", "{base}"])
     if json_file is not None:
         json_file.write_text(report.as_json(verdict))

@@ -102,9 +102,9 @@ class HistoryJob:
         chosen, outcomes = selection(None), []
         if parent := self.git.text_of("rev-parse", "--verify", "--quiet", f"{commit}^"):
             command = ["asv", "continuous", "{base}", "{head}", "-b"]
-            verdict = comparer(self.project, chosen, Settings(say=say)).verdict(
-                parent, commit, command
-            )
+            verdict = comparer(
+                self.project, chosen, Settings(self.project.policy(), say=say)
+            ).verdict(parent, commit, command)
             report.show(verdict, only_changed=True)
             outcomes = verdict.outcomes
         # What a paired run leaves out: the roofline, and the failures of a broken build.

@@ -1,26 +1,24 @@
 """The paired experiment: screen every case in one pair, then confirm suspects in fresh ones."""
 
 import dataclasses
-import math
 import statistics
 from collections.abc import Callable, Sequence
 
 from ..model.case import Case
-from ..model.errors import Failed, UserError
+from ..model.errors import Failed
 from ..model.outcome import ADDED, FAILED, MENDED, MISSING, SKIPPED, Outcome, Side
+from ..model.policy import Policy
 from ..statistics import inference
 from .pairs import Observation, Pairs
 from .subject import Subject
 
-CPU_FACTOR, GPU_FACTOR = 1.05, 1.02
 # How often a case must fail on base before base counts as broken.
 _BASE_FAILURES = 3
 
 
 @dataclasses.dataclass
 class Settings:
-    # The ratio of times from which a change counts; by default each clock has its own.
-    factor: float | None = None
+    policy: Policy = dataclasses.field(default_factory=Policy)
     # Without the screen every case goes to fresh pairs; without those, the screen is believed.
     screen: bool = True
     confirm: bool = True
@@ -30,12 +28,8 @@ class Settings:
     seconds_per_pair: float = 0.25
     say: Callable[[str], None] = lambda text: None
 
-    def __post_init__(self) -> None:
-        if self.factor is not None and not 1 < self.factor < math.inf:
-            raise UserError(f"The factor is {self.factor}, but must be above 1: 1.05 is 5%.")
-
     def threshold(self, case: Case) -> float:
-        return math.log(self.factor or (GPU_FACTOR if case.is_timed_by_gpu else CPU_FACTOR))
+        return self.policy.threshold(case.name, case.is_timed_by_gpu)
 
 
 def compare(

@@ -37,6 +37,12 @@ class Outcome:
     pairs: int = 0
     environment: str = ""
     accepted: str | None = None  # the reason
+    # False where the project has asked that a change be reported, and never block.
+    blocks: bool = True
+    # Of a slowdown: lines of text on where the time went, the likeliest cause first.
+    cause: list[str] = dataclasses.field(default_factory=list)
+    # The packages that differ, with their versions on base and on head.
+    dependencies: dict[str, tuple[str | None, str | None]] = dataclasses.field(default_factory=dict)
     # For GPU kernels: {kernel: {resource: amount}} of base and of head.
     resources: tuple[dict[str, Any], ...] = ()
 

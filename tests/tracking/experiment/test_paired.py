@@ -5,6 +5,7 @@ import pytest
 
 from accelkern.tracking.experiment.paired import Settings, compare
 from accelkern.tracking.model.errors import Failed, Skipped
+from accelkern.tracking.model.policy import Policy
 from tests.tracking.fakes import Fake, case
 
 
@@ -39,8 +40,8 @@ def test_verdicts_follow_the_unit_and_the_threshold(base, head, unit, verdict, r
 
 
 def test_a_factor_moves_the_threshold():
-    assert outcome(1, 1.04, factor=1.02).verdict == "slower"
-    assert outcome(1, 1.2, factor=1.5).verdict == "unchanged"
+    assert outcome(1, 1.04, policy=Policy(factor=1.02)).verdict == "slower"
+    assert outcome(1, 1.2, policy=Policy(factor=1.5)).verdict == "unchanged"
 
 
 def test_only_suspects_get_fresh_processes():
