@@ -34,7 +34,7 @@ def record(file: Path, seconds: float) -> None:
                     figure = worker.measure(case).value
                     noise["figures"].setdefault(case.name, []).append(float(f"{figure:.4g}"))
         file.write_text(json.dumps(noise) + "\n")
-        for outcome in paired.compare(target, target, kernels, paired.Settings()):
+        for outcome in paired.Experiment(target, target, paired.Settings()).run(kernels):
             if outcome.ratio is None or outcome.interval is None:
                 sys.exit(f"{outcome.case.name} gave no ratio: {outcome.detail}")
             ratio = [round(value, 4) for value in (outcome.ratio, *outcome.interval)]

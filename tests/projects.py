@@ -10,6 +10,7 @@ import textwrap
 from pathlib import Path
 
 from accelkern.tracking.builds.git import Git
+from accelkern.tracking.builds.layers import Layer
 
 ROOT = Path(__file__).parents[1]
 
@@ -20,7 +21,7 @@ def default_interrupts():
 
 class Project:
     def __init__(self, folder):
-        self.folder = folder
+        self.folder, self.python = folder, sys.executable
         folder.mkdir(parents=True, exist_ok=True)
         self.variables = {
             **{name: value for name, value in os.environ.items() if not name.startswith("GIT_")},
@@ -51,9 +52,17 @@ class Project:
         assert old in text
         (self.folder / name).write_text(text.replace(old, new))
 
+    def settings(self):
+        return json.loads((self.folder / "asv.conf.json").read_text())
+
     def configure(self, **settings):
-        file = self.folder / "asv.conf.json"
-        file.write_text(json.dumps({**json.loads(file.read_text()), **settings}))
+        (self.folder / "asv.conf.json").write_text(json.dumps({**self.settings(), **settings}))
+
+    def add_python(self, folder):
+        """A Python that sees this one's packages, and that a test may install into."""
+        layer = Layer.of(sys.executable, os.environ).add_layer(folder, "none")
+        self.variables["PATH"] = layer.variables(self.variables)["PATH"]
+        return str(layer.python)
 
     def commit(self, subject="change"):
         self.git("add", "--all")
@@ -62,7 +71,7 @@ class Project:
 
     def start(self, *command, **variables):
         return subprocess.Popen(
-            [sys.executable, "-m", *command],
+            [self.python, "-m", *command],
             cwd=self.folder,
             env={**self.variables, **variables},
             stdin=subprocess.DEVNULL,

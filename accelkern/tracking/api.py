@@ -7,12 +7,12 @@ import inspect
 import math
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 from ..benchmarks.harness.sampling import Sampler, seconds_for_calls
 from .experiment import paired
-from .model.case import Case
+from .model.case import FIGURE, Case
 from .model.errors import UserError
 from .model.policy import Policy
 from .model.units import format_figure
@@ -20,7 +20,9 @@ from .statistics import inference
 
 # Samples are taken in blocks, which stand in for the verdict's fresh processes.
 _BLOCK_SECONDS = 0.035
-_BLOCKS, _FEWEST_BLOCKS, _SECONDS = 8, 3, 1.0
+_BLOCKS, _FEWEST_BLOCKS = 8, 3
+# The time allowed, which leaves room for the warm-up within a second, and more for slow calls.
+_SECONDS, _CALLS_BEYOND_THAT = 0.8, 30
 # Warming up ends when a block is no faster than the one before it, by this share.
 _STEADY, _WARM_UP_BLOCK_SECONDS, _WARM_UP_SECONDS = 0.02, 0.015, 2.0
 _CASE = Case("call", 0, {}, {"name": "call", "type": "time", "unit": "seconds"})
@@ -163,12 +165,16 @@ def compare(
     'slower'
     """
     try:
-        settings = paired.Settings(
-            Policy(factor=factor), screen=False, precision=0, seconds_per_pair=_BLOCK_SECONDS
-        )
+        policy = Policy(factor=factor)
     except UserError as error:
         raise ValueError(str(error)) from None
-    (outcome,) = paired.compare(_Callable(base), _Callable(head), [_CASE], settings)
+    settings = paired.Settings(policy, has_luck=False, precision=0, seconds_per_pair=_BLOCK_SECONDS)
+    subjects = _Callable(base), _Callable(head)
+    settings.budget = _SECONDS + _CALLS_BEYOND_THAT * sum(each.seconds for each in subjects)
+    experiment = paired.Experiment(*subjects, settings)
+    (outcome,) = experiment.run([_CASE])
+    if experiment.was_interrupted:
+        raise KeyboardInterrupt
     assert outcome.ratio and outcome.interval  # a callable's errors are raised, not recorded
     sides = _summary(outcome.base.samples), _summary(outcome.head.samples)
     return Comparison(outcome.ratio, outcome.interval, outcome.verdict, *sides)
@@ -176,6 +182,8 @@ def compare(
 
 class _Callable:
     """A callable as a subject of the experiment, and as its own worker."""
+
+    details: Mapping[str, Any] = {}
 
     def __init__(self, call: Callable[[], Any]) -> None:
         if not callable(call):
@@ -194,6 +202,7 @@ class _Callable:
             if time.monotonic() > deadline:
                 break
             before = now
+        self.seconds = now
 
     def block(self, seconds: float) -> float:
         """The median of that many seconds of samples."""
@@ -205,13 +214,16 @@ class _Callable:
     def start(self) -> contextlib.AbstractContextManager[Self]:
         return contextlib.nullcontext(self)
 
-    def turn(self) -> float:
-        return self._sampler.turn()
+    def turn(self) -> dict[str, float]:
+        return {FIGURE: self._sampler.turn()}
+
+    def close(self) -> dict[str, float]:
+        return {}
 
     def open(self, case: Case | None = None) -> None:
-        """There is nothing to set up or to tear down."""
+        """There is nothing to set up."""
 
-    wait_until_open = close = open
+    wait_until_open = open
 
 
 def _summary(blocks: list[float]) -> Measurement:

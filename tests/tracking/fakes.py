@@ -15,6 +15,7 @@ class Fake:
     def __init__(self, figure, log=None):
         self.figure = figure if callable(figure) else lambda name, process: figure
         self.processes, self.alive, self.turns = 0, 0, 0
+        self.details, self.once = {}, {}
         self.log = [] if log is None else log
 
     @contextlib.contextmanager
@@ -33,7 +34,8 @@ class Fake:
     def turn(self):
         self.turns += 1
         self.log.append(self)
-        return self.value() if callable(self.value) else self.value
+        value = self.value() if callable(self.value) else self.value
+        return value if isinstance(value, dict) else {"figure": value}
 
     def close(self):
-        pass
+        return self.once

@@ -1,9 +1,10 @@
 """`asv continuous` and `asv find`: their options, as the comparisons want them."""
 
+import os
+import signal
 import traceback
 from pathlib import Path
 
-from ..builds.builder import Builder
 from ..comparisons import bisection
 from ..comparisons.change import Comparer
 from ..experiment import locks
@@ -11,7 +12,6 @@ from ..experiment.paired import Settings
 from ..experiment.worker import Target
 from ..model.case import Selection
 from ..model.figure import Figure
-from ..model.outcome import Outcome
 from ..reports import verdict as report
 from ..reports.terminal import say
 from ..results.files import report_folder
@@ -24,9 +24,8 @@ def continuous(project: Project, factor: float | None) -> int:
     try:
         for stale in folder.glob("verdict.*"):
             stale.unlink()
-        settings = Settings(
-            project.policy(factor), confirm=option("use_stats") and not option("quick"), say=say
-        )
+        settings = project.settings(factor, confirm=option("use_stats") and not option("quick"))
+        signal.signal(signal.SIGTERM, signal.default_int_handler)  # as when CI cancels the job
         with locks.exclusive_use(say):
             base, head = option("base") or f"{option('branch')}^", option("branch")
             command = ["asv", "continuous", "{base}", "{head}", *_options(project, factor), "-b"]
@@ -35,6 +34,9 @@ def continuous(project: Project, factor: float | None) -> int:
             )
         report.show(verdict, option("only_changed"), by_name=option("sort") == "name")
         report.write(verdict, folder)
+    except KeyboardInterrupt:
+        say("Interrupted before anything was measured.")
+        return 2
     except Exception as error:  # asv would exit 1, which means slower
         say(str(error) if isinstance(error, PLAIN_ERRORS) else traceback.format_exc())
         return 2
@@ -45,24 +47,18 @@ def continuous(project: Project, factor: float | None) -> int:
 def find(project: Project) -> int:
     option = project.option
     with locks.exclusive_use(say):
-        search = comparer(project, selection(option("bench")), Settings(project.policy(), say=say))
+        search = comparer(project, selection(option("bench")), project.settings())
         return bisection.find(search, option("range"), option("invert"))
 
 
 def comparer(project: Project, chosen: Selection, settings: Settings) -> Comparer:
     """One that leaves stored history alone, and gives its figures to a commit that has none."""
 
-    def store(
-        builder: Builder, commit: str, target: Target, outcomes: list[Outcome], side: int
-    ) -> None:
-        sides = {outcome.case: (outcome.base, outcome.head)[side] for outcome in outcomes}
-        figures = [
-            Figure(c, each.samples, problem=each.problem, calls=1) for c, each in sides.items()
-        ]
+    def store(environment: str, commit: str, target: Target, figures: list[Figure]) -> None:
         try:
-            stored = Stored(project, builder.environment.name, commit)
+            stored = Stored(project, environment, commit)
             if figures and not stored.file.exists():
-                list_benchmarks(project.results, (case.benchmark for case in sides), replace=False)
+                list_benchmarks(project.results, (f.case.benchmark for f in figures), replace=False)
                 stored.add(figures, target.versions)
         except PLAIN_ERRORS as error:  # the verdict matters more
             say(f"The figures were not stored: {error}")
@@ -74,8 +70,9 @@ def comparer(project: Project, chosen: Selection, settings: Settings) -> Compare
 
 def _options(project: Project, factor: float | None) -> list[str]:
     """Those of the command line that a repeat of it needs."""
+    config = project.option("config")  # asv has made it absolute, and changed to its folder
     options = {
-        "--config": [project.option("config") and Path(project.option("config")).name],
+        "--config": [config and os.path.relpath(config, os.environ.get("PWD", "."))],
         "--factor": [factor],
         "--environment": project.option("env_spec") or [],
     }

@@ -11,11 +11,14 @@ from typing import Any
 
 from asv import util
 from asv.console import log
+from packaging.utils import canonicalize_name
 
 from ..builds import tools
 from ..builds.builder import Command, Environment, Recipe
-from ..builds.layers import Layer
+from ..builds.layers import Layer, run
 from ..model.errors import UserError
+
+_OF_ASV_ITSELF = "pip+build", "pip+asv_runner", "pip+pympler"
 
 
 def recipe_of(conf: Any) -> Recipe:
@@ -41,6 +44,13 @@ def prepare(env: Any) -> None:
     """Amend one of asv's environments before it is created."""
     # The worker uses its internals.
     env._base_requirements["pip+asv_runner"] = importlib.metadata.version("asv_runner")
+    # asv misreads build requirements that hold spaces or extras, so `created` installs them.
+    env.build_requirements = [
+        key.removeprefix("pip+") for key in env._base_requirements if key not in _OF_ASV_ITSELF
+    ]
+    for requirement in env.build_requirements:
+        if not env._base_requirements[key := f"pip+{requirement}"]:  # else `matrix` pins it
+            del env._base_requirements[key]
     if tools.uses_host_packages():  # asv would download its requirements
         env._is_setup = True
 
@@ -48,6 +58,7 @@ def prepare(env: Any) -> None:
 def created(env: Any, conf: Any) -> Environment:
     """One of asv's environments, which is made if it is not there."""
     build_variables = {**os.environ, **env.build_env_vars, **env._global_env_vars}
+    pins: list[str] = []
     if tools.uses_host_packages():
         if not util.env_py_is_sys_version(env.python):
             raise UserError(f"ACCELKERN_HOST_PACKAGES cannot serve Python {env.python}.")
@@ -58,8 +69,21 @@ def created(env: Any, conf: Any) -> Environment:
         log.flush()
         python = env.find_executable("python")
         layer = Layer.of(python, {k: v for k, v in os.environ.items() if k != "PYTHONPATH"})
+        # asv's default commands are not used, and pip gives its own build what that requires.
+        marker, wanted = layer.prefix / "build-requirements", repr(env.build_requirements)
+        if (
+            conf.build_command
+            and env.build_requirements
+            and not (marker.exists() and marker.read_text() == wanted)
+        ):
+            run(
+                [python, "-m", "pip", "install", *env.build_requirements],
+                layer.variables(build_variables),
+            )
+            marker.write_text(wanted)
+        pins = [canonicalize_name(n.removeprefix("pip+")) for n, v in env.requirements.items() if v]
     run_variables = {**os.environ, **env.env_vars, **env._global_env_vars}
-    return Environment(env.name, layer, build_variables, run_variables)
+    return Environment(env.name, layer, build_variables, run_variables, pins)
 
 
 def of_this_python(conf: Any) -> Environment:

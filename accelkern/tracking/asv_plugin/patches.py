@@ -63,7 +63,7 @@ def _wrapped(original: Any, replacement: Callable) -> Any:
 
 @_replaces(Run, "run_from_conf_args")
 def _run(original: Callable, cls: type, conf: Any, args: Any) -> int:
-    return run.run(Project(conf, args))
+    return run.run(Project(conf, args, follows_remote="HEAD" not in (args.range or "")))
 
 
 @_replaces(Continuous, "run_from_conf_args")
@@ -86,7 +86,7 @@ def _publish(original: Callable, cls: type, conf: Any, args: Any) -> None:
     from .publish import publish  # the other commands need none of its imports
 
     conf.html_dir = args.html_dir or conf.html_dir
-    publish(Project(conf, args), args.range)
+    publish(Project(conf, args, follows_remote="HEAD" not in (args.range or "")), args.range)
 
 
 @_replaces(Profile, "run")

@@ -2,9 +2,11 @@
 
 import functools
 import os
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, Self
 
 from asv import environment, util
@@ -20,13 +22,16 @@ from ..builds.builder import Builder, Environment
 from ..builds.git import Git
 from ..builds.layers import Layer
 from ..experiment import gpu, machine
+from ..experiment.paired import Settings
 from ..experiment.worker import Target
 from ..model.case import Selection
 from ..model.errors import Failed, UserError
 from ..model.policy import Policy
-from ..reports.terminal import say
+from ..reports.terminal import Progress, say
 from . import environments
 
+PLUGIN = ".accelkern.tracking"
+_NAMES = "asv.conf.json", "asv.conf.jsonc"
 # What a command reports without a traceback.
 PLAIN_ERRORS = (UserError, Failed, util.UserError, util.ProcessError, OSError)
 
@@ -34,12 +39,13 @@ PLAIN_ERRORS = (UserError, Failed, util.UserError, util.ProcessError, OSError)
 class Project:
     """The working directory is the folder of the configuration, as asv has it.
 
-    `args` are the options of an asv command, where there is one.
+    `args` are the options of an asv command, where there is one. With `follows_remote`, a `repo`
+    that is a URL means the remote's branches, as in stock asv, even inside a clone of it.
     """
 
-    def __init__(self, conf: Any, args: Any = None) -> None:
-        self.conf, self._args = conf, args
-        self.suite = Path(conf.benchmark_dir).absolute()
+    def __init__(self, conf: Any, args: Any = None, follows_remote: bool = False) -> None:
+        self.conf, self._args, self._follows_remote = conf, args, follows_remote
+        self.suite = Path(conf.benchmark_dir).resolve()
         self.results = Path(conf.results_dir).absolute()
         self.attributes: Mapping[str, Any] = self.option("attribute") or {}
         # It then also decides the locks and the machine's name.
@@ -48,17 +54,33 @@ class Project:
 
     @classmethod
     def find(cls) -> Self | None:
-        """The project of the nearest asv.conf.json, whose folder becomes the working directory."""
-        for folder in Path.cwd(), *Path.cwd().parents:
-            for file in (folder / "asv.conf.json", folder / "asv.conf.jsonc"):
-                if file.exists():
-                    os.chdir(folder)
-                    log.enable(False)
-                    return cls(Config.load(str(file)))
-        return None
+        """The project of the nearest asv.conf.json above, or of the only one in the repository.
+
+        Its folder becomes the working directory.
+        """
+        above = [folder / name for folder in (Path.cwd(), *Path.cwd().parents) for name in _NAMES]
+        if not (found := [file for file in above if file.exists()][:1]):
+            patterns = [f":(top,glob)**/{name}" for name in _NAMES]
+            listing = Git(".").text_of(
+                "ls-files", "-z", "-co", "--exclude-standard", "--", *patterns
+            )
+            found = [Path(name).resolve() for name in listing.split("\0") if name]
+        if len(found) > 1:
+            raise UserError(f"Run this in the folder of one of these: {', '.join(map(str, found))}")
+        if not found:
+            return None
+        os.chdir(found[0].parent)
+        log.enable(False)
+        try:
+            conf = Config.load(str(found[0]))
+        except (ValueError, util.UserError) as error:
+            raise UserError(f"{found[0]} cannot be read: {error}") from None
+        if PLUGIN.lstrip(".") in conf.plugins:
+            raise UserError(f'In {found[0]}, the plugin must be "{PLUGIN}", with the dot.')
+        return cls(conf)
 
     def load_plugins(self) -> None:
-        for plugin in self.conf.plugins:
+        for plugin in dict.fromkeys([*self.conf.plugins, PLUGIN]):
             plugin_manager.import_plugin(plugin)
 
     def option(self, name: str) -> Any:
@@ -66,10 +88,19 @@ class Project:
 
     @functools.cached_property
     def repo(self) -> Any:
-        repo = get_repo(self.conf)
+        """A `repo` that is a URL stands for the checkout that the command runs in, if in one.
+
+        asv's own mirror knows neither that checkout's HEAD nor its branches.
+        """
+        repo = self._open(self._checkout or self.conf.repo)
         if not self.option("no_pull"):
             repo.pull()
         return repo
+
+    def _open(self, location: str) -> Any:
+        # asv names its mirror of a URL after the project, as the project's own package is named.
+        mirror = str(Path(self.conf.env_dir, "mirror"))
+        return get_repo(SimpleNamespace(repo=location, dvcs="git", project=mirror))
 
     @functools.cached_property
     def git(self) -> Git:
@@ -77,14 +108,34 @@ class Project:
 
     @property
     def is_checked_out(self) -> bool:
-        return Path(self.conf.repo, ".git").exists()
+        return Path(self._checkout or self.conf.repo, ".git").exists()
+
+    @functools.cached_property
+    def _checkout(self) -> str | None:
+        """The top of the clone that we are in, if `repo` is the URL of the same project."""
+        here = Git(".")
+        top = here.text_of("rev-parse", "--show-toplevel")
+        if self._follows_remote or not top or Path(self.conf.repo).is_dir():
+            return None
+        remotes = here.text_of("config", "--get-regexp", r"remote\..*\.url").split()[1::2]
+        if _plain_url(self.conf.repo) in map(_plain_url, remotes):
+            return top
+        roots = here.text_of("rev-list", "--max-parents=0", "HEAD").split()
+        mirror = Git(self._open(self.conf.repo)._path)
+        return top if any(mirror.bytes_of("cat-file", "-e", r) is not None for r in roots) else None
 
     @property
     def branches(self) -> list[str]:
         return [self.repo.get_branch_name(branch) for branch in self.conf.branches]
 
-    def policy(self, factor: float | None = None) -> Policy:
-        return Policy(self.conf.regressions_thresholds, factor, self.branches[0])
+    def settings(self, factor: float | None = None, **others: Any) -> Settings:
+        """Those of this project's experiments."""
+        text = os.environ.get("ACCELKERN_TIME_BUDGET", "").strip()
+        if text and not (re.fullmatch(r"\d+(\.\d*)?", text) and float(text)):
+            raise UserError(f"ACCELKERN_TIME_BUDGET is {text!r}, but must be seconds, such as 300.")
+        policy = Policy(self.conf.regressions_thresholds, factor, self.branches[0])
+        budget = float(text) if text else None
+        return Settings(policy, budget=budget, say=say, progress=Progress(), **others)
 
     @functools.cached_property
     def machine(self) -> dict[str, str]:
@@ -128,6 +179,11 @@ class Project:
             "preload": (self.option("launch_method") or self.conf.launch_method) != "spawn",
             "show_output": say if self.option("show_stderr") else lambda text: None,
         }
+
+
+def _plain_url(url: str) -> str:
+    """The same for a repository's https and ssh addresses."""
+    return re.sub(r"^(\w+://)?([^/@]*@)?|(\.git)?/?$", "", url).replace(":", "/").lower()
 
 
 def installed_target(

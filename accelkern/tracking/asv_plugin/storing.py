@@ -42,13 +42,15 @@ class Stored:
 
     def left_to_run(self, cases: Iterable[Case], successful: bool, failed: bool) -> list[Case]:
         """Without the cases that have succeeded or failed, as asked. asv goes by benchmark."""
-        skipped, versions = sidecar.read(self.file)["skipped"], self._results.benchmark_version
+        reasons, versions = sidecar.read(self.file), self._results.benchmark_version
 
         def is_done(case: Case, figure: float | None) -> bool:
-            if figure is None:
-                return failed
+            if figure is None:  # a build may have failed for a passing reason, such as the network
+                return failed and "does not build" not in reasons["failed"].get(case.name, "")
             is_current = versions.get(case.benchmark["name"]) == case.benchmark["version"]
-            return successful and (not math.isnan(figure) or (is_current and case.name in skipped))
+            return successful and (
+                not math.isnan(figure) or (is_current and case.name in reasons["skipped"])
+            )
 
         return [case for case, figure in self.figures(cases).items() if not is_done(case, figure)]
 
@@ -102,7 +104,7 @@ def _as_result(grid: list[Figure | None]) -> BenchmarkResult:
     def value(figure: Figure | None) -> float | None:
         if figure is None or figure.problem:
             return None if figure and isinstance(figure.problem, Failed) else math.nan
-        return figure.samples[0]  # with a number of calls, asv works it out from the samples
+        return figure.value  # with a number of calls, asv works it out from the samples
 
     sampled = [
         figure if figure and figure.calls and not figure.problem else None for figure in grid

@@ -15,7 +15,7 @@ _NOT_LIBRARY = ("tests", "docs", ".github", "*.md", "*.rst", "asv.conf.json*", "
 
 class Git:
     def __init__(self, folder: Path | str) -> None:
-        self.folder = Path(folder).absolute()
+        self.folder = Path(folder).resolve()
 
     def bytes_of(self, *arguments: str) -> bytes | None:
         """The command's output, or None if it fails."""
@@ -28,10 +28,13 @@ class Git:
         return (self.bytes_of(*arguments) or b"").decode(errors="replace").strip()
 
     def commit(self, name: str) -> str:
-        found = self.text_of("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
-        if not found:
-            raise self.not_found(name)
-        return found
+        """A branch that was never checked out, as is usual in CI, is taken from `origin`."""
+        for each in name, f"origin/{name}":
+            if found := self.text_of(
+                "rev-parse", "--verify", "--end-of-options", f"{each}^{{commit}}"
+            ):
+                return found
+        raise self.not_found(name)
 
     def commits_in(self, revisions: str) -> list[str]:
         """A range's first parents, newest first. It may hold options of git rev-list, as in asv."""
@@ -118,6 +121,8 @@ class Git:
         """A clone that holds a commit, or with None the working tree's files that git would add."""
         copy = Git(folder)
         self.bytes_of("clone", "--shared", "--no-checkout", ".", str(copy.folder))
+        if self.is_shallow():  # then git does not share objects, and copies only local branches
+            copy.bytes_of("fetch", "--update-shallow", "origin", commit or "HEAD")
         if commit is None:
             copy.bytes_of("reset", self.commit("HEAD"))  # for builds that ask git for the files
             for file in self._files(without):

@@ -8,8 +8,9 @@ import dataclasses
 import functools
 import json
 import os
+import re
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -24,6 +25,9 @@ sites = [os.path.abspath(p) for p in sys.path[1:] if os.path.isdir(p) and has_pa
 print(json.dumps([platform.python_version(), sys.prefix, sites]))
 """
 _LAST_LINES = 8
+# Python reads these files in the order of their names, and a layer's own hooks come first.
+_LINKS = "zz-accelkern-layers.pth"
+_OWN_PROGRAM = re.compile(r"(python[\d.w]*|pip|(de)?activate)(\.|$)", re.IGNORECASE)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +59,11 @@ class Layer:
                 found.setdefault(canonicalize_name(name), version)
         return found
 
+    def is_own(self, file: Path) -> bool:
+        """Whether the file is part of the virtual environment, and was not installed into it."""
+        is_program = file.parent == self.python.parent
+        return file.name == _LINKS or (is_program and _OWN_PROGRAM.match(file.name) is not None)
+
     def variables(self, others: Mapping[str, str]) -> dict[str, str]:
         """Environment variables for its processes, as asv would set them."""
         programs = [str(layer.python.parent) for layer in self.stack]
@@ -76,7 +85,7 @@ class Layer:
             pip = python.with_name("pip")  # else the name would find the pip of a lower layer
             pip.write_text('#!/bin/sh\nexec "$(dirname "$0")/python" -m pip "$@"\n')
             pip.chmod(0o755)
-        site = next(folder.glob("**/site-packages"))
+        site = next(folder.glob("Lib/site-packages" if os.name == "nt" else "lib/*/site-packages"))
         lower = [each for layer in self.stack for each in layer.sites]
         # Some libraries look for their neighbours' files under these prefixes.
         lines = [f"import site; site.PREFIXES += {[str(each.prefix) for each in self.stack]!a}"]
@@ -87,16 +96,13 @@ class Layer:
         return type(self)(python, self.version, folder, (site,), self)
 
 
-# Python reads these files in the order of their names, and the layer's own hooks come first.
-_LINKS = "zz-accelkern-layers.pth"
-
-
 def _hooks(site: Path, project: str) -> list[Path]:
     """The folder's .pth files, but for ours and the project's."""
     return [
         file
         for file in sorted(site.glob("*.pth"))
-        if file.name != _LINKS and f"\n{file.name}," not in _files_of(site, project)
+        if file.name != _LINKS
+        and f"\n{file.name}," not in _files_of(site, canonicalize_name(project))
     ]
 
 
@@ -111,7 +117,7 @@ def run(
     command: Sequence[str | Path],
     variables: Mapping[str, str],
     folder: Path | str | None = None,
-    allowed: set[int] | None = frozenset({0}),  # type: ignore[assignment]
+    allowed: Container[int] | None = (0,),
     timeout: float | None = None,
 ) -> str:
     """A program's output. It fails with the last lines of that; `allowed=None` allows any exit."""

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 from collections.abc import Mapping
 from pathlib import Path
@@ -16,6 +17,8 @@ PACKAGE = Path(__file__).parents[2]
 OWN_SUITE = Path(benchmarks.__path__[0])
 _HARNESS = b"accelkern.benchmarks"
 _HARNESS_NEEDS = "llvmlite", "ml-dtypes", "numpy", "nvidia-ml-py", "psutil"
+# CUDA 13 dropped the cards before this compute capability.
+_FIRST_OF_CUDA_13 = (7, 5)
 _TRY_CUPY = "import cupy; assert int(cupy.arange(4).sum()) == 6"
 
 
@@ -26,7 +29,7 @@ def uses_host_packages() -> bool:
 
 def copy_harness(suite: Path, folder: Path) -> list[Path]:
     """Folders from which the suite can import this very accelkern, which no index supplies."""
-    if not _mentions(suite, _HARNESS):
+    if not mentions(suite, _HARNESS):
         return []
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(PACKAGE, folder / "accelkern", ignore=lambda *_: ["tracking", "benchmarks"])
@@ -38,10 +41,10 @@ def missing(suite: Path, packages: Mapping[str, str]) -> list[str]:
     """The requirements of the suite that `packages` lacks."""
     if uses_host_packages():
         return []
-    wanted = list(_HARNESS_NEEDS) if _mentions(suite, _HARNESS) else []
+    wanted = list(_HARNESS_NEEDS) if mentions(suite, _HARNESS) else []
     has_cupy = any(name.partition("-")[0] == "cupy" for name in packages)
     if not has_cupy and (card := _card_for_cupy(suite)):
-        wanted.append(f"cupy-{_extra_for(card)}x[ctk]")
+        wanted.append(f"cupy-cuda{cuda_major(card, packages)}x[ctk]")
     return [name for name in wanted if name not in packages]
 
 
@@ -50,7 +53,7 @@ def require_cupy(target: Target) -> None:
     if card and (cause := _cupy_error(target)):
         raise UserError(
             f"There is a GPU ({card.name}), but CuPy cannot use it:\n{cause}\n"
-            f"accelkern's extra `{_extra_for(card)}` brings the CuPy for this driver. "
+            f"accelkern's extra `cuda{cuda_major(card, target.versions)}` brings one that fits. "
             + gpu.CPU_ALONE
         )
 
@@ -71,13 +74,16 @@ def _cupy_error(target: Target) -> str:
 
 def _card_for_cupy(suite: Path) -> gpu.Gpu | None:
     # CuPy is a large download, which a suite for the CPU alone should be spared.
-    return gpu.in_use() if _mentions(suite, b"cupy") or _mentions(suite, _HARNESS) else None
+    return gpu.in_use() if mentions(suite, b"cupy") or mentions(suite, _HARNESS) else None
 
 
-def _extra_for(card: gpu.Gpu) -> str:
-    return f"cuda{min(card.cuda_version // 1000, 13)}"
+def cuda_major(card: gpu.Gpu, packages: Mapping[str, str]) -> int:
+    """The CUDA that the project's packages use, and else the newest that driver and card allow."""
+    chosen = {int(found[1]) for name in packages if (found := re.search(r"cu(?:da)?(1[23])", name))}
+    newest = min(card.cuda_version // 1000, 13 if card.capability >= _FIRST_OF_CUDA_13 else 12)
+    return min({newest, *chosen})
 
 
 @functools.cache
-def _mentions(suite: Path, word: bytes) -> bool:
+def mentions(suite: Path, word: bytes) -> bool:
     return any(word in file.read_bytes() for file in suite.rglob("*.py"))

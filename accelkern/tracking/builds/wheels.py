@@ -2,8 +2,14 @@
 
 import email
 import zipfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from installer import install as unpack
+from installer.destinations import SchemeDictionaryDestination
+from installer.sources import WheelFile
+from installer.utils import get_launcher_kind
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 
@@ -20,17 +26,22 @@ def requirements(wheel: Path) -> list[str]:
     return sorted(line for line in declared if "extra ==" not in line)
 
 
+def unaffected(versions: Mapping[str, str], requirements: Sequence[str]) -> dict[str, str]:
+    """Those of the versions that the requirements allow."""
+    wanted = {str(canonicalize_name(each.name)): each for each in map(Requirement, requirements)}
+    return {
+        name: version
+        for name, version in versions.items()
+        if name not in wanted or (not wanted[name].url and version in wanted[name].specifier)
+    }
+
+
 def install(wheel: Path, python: Path, site: Path) -> None:
     """As pip would, without the dependencies, and in a tenth of its time."""
-    from installer import install
-    from installer.destinations import SchemeDictionaryDestination
-    from installer.sources import WheelFile
-    from installer.utils import get_launcher_kind
-
     prefix = python.parents[1]
     folders = {"purelib": site, "platlib": site, "scripts": python.parent, "data": prefix}
     scheme = {
         name: str(folder) for name, folder in {**folders, "headers": prefix / "include"}.items()
     }
     with WheelFile.open(wheel) as source:
-        install(source, SchemeDictionaryDestination(scheme, str(python), get_launcher_kind()), {})
+        unpack(source, SchemeDictionaryDestination(scheme, str(python), get_launcher_kind()), {})

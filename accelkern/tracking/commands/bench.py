@@ -1,15 +1,14 @@
 """`accelkern bench`: measures the working tree, or compares it with a commit. It stores nothing."""
 
 import json
+import math
+import time
 from pathlib import Path
 from typing import Any
-
-from rich.progress import track
 
 from ..asv_plugin.project import Project, selection
 from ..comparisons.change import Comparer
 from ..experiment import locks, machine
-from ..experiment.paired import Settings
 from ..experiment.worker import Target
 from ..model.case import Case
 from ..model.errors import Failed
@@ -17,7 +16,7 @@ from ..model.figure import Figure, rooflines
 from ..reports import figures as table
 from ..reports import studies
 from ..reports import verdict as report
-from ..reports.terminal import console, say
+from ..reports.terminal import Progress, clear_progress, console, say
 from ..results.formats import FORMAT
 from . import suite
 
@@ -35,11 +34,14 @@ def bench(pattern: str, full: bool, peers: bool, json_file: Path | None) -> int:
 
 
 def measure(target: Target, cases: list[Case], peers: bool) -> list[Figure]:
-    # Redrawn between cases only: a thread of its own would take a core from the benchmark.
-    status = console(stderr=True)
-    progress = track(cases, "Measuring", console=status, auto_refresh=False, transient=True)
+    progress, started, figures = Progress(), time.monotonic(), []
     with target.start() as worker:
-        return [worker.measure(case, peers=peers) for case in progress]
+        for done, case in enumerate(cases):
+            left = (time.monotonic() - started) / done * (len(cases) - done) if done else math.inf
+            progress("Measuring", done, len(cases), left)
+            figures.append(worker.measure(case, peers=peers))
+    clear_progress()
+    return figures
 
 
 def as_document(target: Target, figures: list[Figure]) -> dict[str, Any]:
@@ -55,7 +57,7 @@ def against(pattern: str, full: bool, revision: str, json_file: Path | None) -> 
     project = suite.require_checkout(Project.find(), "--against")
     with locks.exclusive_use(say):
         chosen, name = selection(pattern, full, ignore_case=True), project.machine["machine"]
-        comparer = Comparer([project.builder()], chosen, Settings(project.policy(), say=say), name)
+        comparer = Comparer([project.builder()], chosen, project.settings(), name)
         verdict = comparer.verdict(revision, None, ["accelkern", "bench", "--against", "{base}"])
     if json_file is not None:
         json_file.write_text(report.as_json(verdict))

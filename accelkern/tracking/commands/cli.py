@@ -100,12 +100,15 @@ def loop(
     at: Annotated[
         str | None, typer.Option(metavar="REV", help="Run this commit, not the working tree.")
     ] = None,
+    flame_graph: Annotated[
+        Path | None, typer.Option(metavar="FILE.svg", help="Profile the calls with py-spy.")
+    ] = None,
 ) -> None:
-    """Call one case over and over, unchecked and untimed, for ncu, nsys or perf."""
+    """Call one case over and over, unchecked and untimed, for a profiler."""
     with _command(backend):
         from .loop import loop
 
-        raise typer.Exit(loop(pattern, seconds, at))
+        raise typer.Exit(loop(pattern, seconds, at, flame_graph and flame_graph.absolute()))
 
 
 BranchOption = Annotated[str, typer.Option(help="The branch that holds the results.")]

@@ -12,7 +12,7 @@ from ..asv_plugin.project import installed_target, selection
 from ..builds import tools
 from ..experiment import gpu, locks, machine
 from ..experiment.worker import Target
-from ..model.case import Case
+from ..model.case import FIGURE, Case
 from ..model.errors import Failed, Skipped, UserError
 from ..model.units import format_figure
 from ..reports.terminal import console
@@ -106,7 +106,7 @@ def _roofline(target: Target, case: Case) -> tuple[float, float, float]:
         with target.start() as fresh:
             fresh.open(case)
             fresh.wait_until_open()
-            runs.append([fresh.turn() for _ in range(12)])
+            runs.append([fresh.turn()[FIGURE] for _ in range(12)])
     medians = list(map(statistics.median, runs))
     figure = statistics.median(medians)
     within = statistics.median(map(statistics.stdev, runs))

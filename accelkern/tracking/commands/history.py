@@ -11,7 +11,6 @@ from ..asv_plugin.continuous import comparer
 from ..asv_plugin.project import PLAIN_ERRORS, Project, selection
 from ..asv_plugin.run import Runner
 from ..experiment import locks
-from ..experiment.paired import Settings
 from ..model.errors import UserError
 from ..reports import verdict as report
 from ..reports.terminal import say
@@ -102,9 +101,9 @@ class HistoryJob:
         chosen, outcomes = selection(None), []
         if parent := self.git.text_of("rev-parse", "--verify", "--quiet", f"{commit}^"):
             command = ["asv", "continuous", "{base}", "{head}", "-b"]
-            verdict = comparer(
-                self.project, chosen, Settings(self.project.policy(), say=say)
-            ).verdict(parent, commit, command)
+            verdict = comparer(self.project, chosen, self.project.settings()).verdict(
+                parent, commit, command
+            )
             report.show(verdict, only_changed=True)
             outcomes = verdict.outcomes
         # What a paired run leaves out: the roofline, and the failures of a broken build.

@@ -1,6 +1,9 @@
 """`accelkern loop`: one case's calls and nothing else, for a profiler."""
 
+from pathlib import Path
+
 from ..asv_plugin.project import Project
+from ..comparisons.cause import py_spy
 from ..experiment import locks
 from ..experiment.worker import Target
 from ..model.case import Case
@@ -9,16 +12,24 @@ from ..reports.terminal import say
 from . import suite
 
 
-def loop(pattern: str, seconds: float, revision: str | None) -> int:
+def loop(pattern: str, seconds: float, revision: str | None, flame_graph: Path | None) -> int:
     with locks.exclusive_use(say):
-        target = suite.target_of(Project.find(), revision)
+        project = Project.find()
+        if revision is None:
+            target = suite.target_of(project)
+        else:  # in the environment in which `asv continuous` measured it
+            project = suite.require_checkout(project, "--at")
+            project.load_plugins()
+            target = project.builders()[0].target(project.git.commit(revision))
         case = _only_case(target, pattern)
         with target.start() as worker:
             try:
                 worker.open(case, check=False)
                 worker.timeout = None  # a profiler slows it down without limit
                 worker.wait_until_open()
-                calls = worker.ask("loop", seconds=seconds)
+                calls = worker.ask(
+                    "loop", seconds=seconds, profiler=flame_graph and py_spy(flame_graph)
+                )
             except (Skipped, Failed) as problem:
                 raise UserError(f"{case.name}: {problem}") from None
             worker.finish()
@@ -27,9 +38,9 @@ def loop(pattern: str, seconds: float, revision: str | None) -> int:
 
 
 def _only_case(target: Target, pattern: str) -> Case:
-    chosen = [case for case in suite.matching_cases(target, pattern, False) if case.harness]
+    chosen = suite.matching_cases(target, pattern, False)
     chosen = [case for case in chosen if not case.is_control] or chosen
     if len(chosen) != 1:
         listing = "".join(f"\n  {case.name}" for case in chosen[:10])
-        raise UserError(f"{pattern!r} must match one harness case, not {len(chosen)}.{listing}")
+        raise UserError(f"{pattern!r} must match one case, not {len(chosen)}.{listing}")
     return chosen[0]

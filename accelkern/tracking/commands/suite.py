@@ -21,7 +21,7 @@ def target_of(project: Project | None, revision: str | None = None) -> Target:
         target = installed_target(**options)
         tools.require_cupy(target)
         return target
-    project = require_checkout(project, "--at")
+    project = require_checkout(project, "This")
     return project.builder().target(revision and project.git.commit(revision))
 
 

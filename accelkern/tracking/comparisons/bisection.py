@@ -45,7 +45,7 @@ class _Search:
         low, worst = max(changed, key=lambda span: self._size(span[1]))
         self._cases, size = [worst.case], self._size(worst)
         self._say(
-            f"Following {worst.case.name}, whose time ratio over the range is {worst.ratio:.3f}"
+            f"Following {worst.case.name}, whose time ratio is {math.exp(self._sign * size):.3f}"
         )
 
         high, broken = self._commits[-1], set()
@@ -72,26 +72,27 @@ class _Search:
 
         def compare_from(index: int, cases: list[Case]) -> list[Outcome]:
             outcomes = self._compare(commits[index], commits[-1], cases)
-            spans.update({o.case: (commits[index], o) for o in outcomes if o.ratio})
+            spans.update({o.case: (commits[index], o) for o in outcomes if o.change is not None})
             return outcomes
 
         def search(cases: list[Case], cannot: int, can: int) -> None:
             if cases and can - cannot > 1:
                 middle = (cannot + can) // 2
                 outcomes = compare_from(middle, cases)
-                search([o.case for o in outcomes if o.ratio], cannot, middle)
-                search([o.case for o in outcomes if not o.ratio], middle, can)
+                search([o.case for o in outcomes if o.change is not None], cannot, middle)
+                search([o.case for o in outcomes if o.change is None], middle, can)
 
         while len(commits) > 1:
             if outcomes := [o for o in compare_from(0, self._cases) if not o.head.problem]:
-                search([o.case for o in outcomes if not o.ratio], 0, len(commits) - 1)
+                search([o.case for o in outcomes if o.change is None], 0, len(commits) - 1)
                 return spans
             commits.pop()
         raise UserError("Fewer than two commits of the range can be measured.")
 
     def _compare(self, base: str, head: str, cases: list[Case]) -> list[Outcome]:
         self._say(f"Comparing {base[:8]} with {head[:8]}")
-        return self._comparer.outcomes(self._comparer.builders[0], base, head, cases)
+        outcomes = self._comparer.outcomes(self._comparer.builders[0], base, head, cases)
+        return [outcome for outcome in outcomes if outcome.case in cases]
 
     def _between(self, low: str, high: str) -> list[str]:
         return self._commits[self._commits.index(low) + 1 : self._commits.index(high)]

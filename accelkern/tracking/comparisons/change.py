@@ -1,18 +1,22 @@
 """The verdict on a change: builds base and head, runs the experiment and gathers the notes."""
 
-import contextlib
 import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ..builds.builder import Builder
-from ..experiment import locks, paired
+from ..experiment import locks
+from ..experiment.paired import Experiment, Settings
 from ..experiment.worker import Target
 from ..model.case import Case, Selection
-from ..model.errors import Failed, Skipped, UserError
-from ..model.outcome import SLOWER, Outcome
+from ..model.errors import Failed, UserError
+from ..model.figure import Figure
+from ..model.outcome import FAILED, SKIPPED, SLOWER, UNCHANGED, Outcome, Side
 from ..model.verdict import Verdict
-from . import suite_changes
+from . import cause, suite_changes
+
+# How far back a commit that builds is sought, where base does not.
+_ANCESTORS = 3
 
 
 @dataclasses.dataclass
@@ -21,10 +25,10 @@ class Comparer:
 
     builders: Sequence[Builder]
     selection: Selection
-    settings: paired.Settings
+    settings: Settings
     machine: str
-    # Is given base's and head's part of each comparison: the builder, commit, target and side.
-    store: Callable[[Builder, str, Target, list[Outcome], int], None] | None = None
+    # Is given the environment's name, the commit, its build and its figures, for base and head.
+    store: Callable[[str, str, Target, list[Figure]], None] | None = None
 
     def __post_init__(self) -> None:
         self.git, self.suite = self.builders[0].git, self.builders[0].suite
@@ -34,48 +38,89 @@ class Comparer:
         return [case for case in self.selection.of(listed) if not case.is_control]
 
     def outcomes(
-        self, builder: Builder, base: str, head: str | None, cases: Sequence[Case]
+        self, builder: Builder, base: str, head: str, cases: Sequence[Case]
     ) -> list[Outcome]:
-        targets = builder.target(base), builder.target(head)
-        outcomes = paired.compare(*targets, cases, self.settings)
-        for outcome in outcomes:
-            outcome.environment = builder.environment.name
-        for side, (commit, target) in enumerate(zip((base, head), targets, strict=True)):
-            if self.store and commit and not target.unbuilt:
-                self.store(builder, commit, target, outcomes, side)
+        """For a longer job, which Ctrl-C ends as a whole."""
+        outcomes, experiment = self._compare(builder, base, head, cases)
+        if experiment.was_interrupted:
+            raise KeyboardInterrupt
         return outcomes
 
     def verdict(self, base_name: str, head_name: str | None, command: list[str]) -> Verdict:
         """With None, head is the working tree. `command` repeats this, given {base} and {head}."""
         git = self.git
-        base, head = git.commit(base_name), head_name and git.commit(head_name)
-        notes = git.unmeasured_edits(self.suite) if head else []
-        notes += locks.foreign_use()
+        head = head_name and git.commit(head_name)
+        notes = (git.unmeasured_edits(self.suite) if head else []) + locks.foreign_use()
+        base = git.commit(base_name)
         if fork := git.fork_point(base, head or git.commit("HEAD")):
             notes.append(_diverged(base_name, head_name, base, head))
             base = fork
+        accepted = git.accepted_between(base, head)
+        cases = self.cases([head, base])
+        base = self._nearest_that_builds(base, notes)
+
+        outcomes, is_same_code, was_interrupted = [], True, False
+        for builder in self.builders:
+            targets = builder.target(base), builder.target(head)
+            found, experiment = self._compare(builder, base, head, cases)
+            outcomes += found
+            is_same_code &= targets[0].is_same_code(targets[1])
+            if experiment.ran_out_of_time:
+                notes.append("The time budget ran out; ACCELKERN_TIME_BUDGET sets it, in seconds.")
+            if was_interrupted := experiment.was_interrupted:
+                break
+        notes += locks.foreign_use()
         if not self.settings.confirm:
             notes.append("These ratios come from one pair of processes and are not confirmed.")
-        accepted = git.accepted_between(base, head)
-
-        cases, outcomes = self.cases([head, base]), []
-        for builder in self.builders:
-            found = self.outcomes(builder, base, head, cases)
-            targets = builder.target(base), builder.target(head)
-            _add_kernel_resources(targets, found)
-            outcomes += found
-        notes += [note for note in locks.foreign_use() if note not in notes]
         if head and git.changed_files(self.suite, head, None):
             notes.append(
                 f"The benchmarks that ran are the working tree's, which differ from {head[:8]}'s."
             )
-        changes = suite_changes.between(git, self.suite, (base, head), targets, self.selection)
-        titles = git.describe(base), git.describe(head) if head else "the working tree"
         names = {"{base}": base[:12], "{head}": (head or "")[:12]}
-        command = [names.get(word, word) for word in command]
         return Verdict(
-            base, head, titles, self.machine, outcomes, command, notes, changes, accepted
+            base,
+            head,
+            (git.describe(base), git.describe(head) if head else "the working tree"),
+            self.machine,
+            outcomes,
+            [names.get(word, word) for word in command],
+            list(dict.fromkeys(notes)),
+            suite_changes.between(git, base, head, targets, self.selection, cases),
+            accepted,
+            is_same_code,
+            was_interrupted,
         )
+
+    def _nearest_that_builds(self, base: str, notes: list[str]) -> str:
+        """A base that does not build must not let any slowdown pass."""
+        for commit in self.git.commits_in(f"--max-count={_ANCESTORS + 1} {base}"):
+            if not any(builder.target(commit).unbuilt for builder in self.builders):
+                if commit != base:
+                    notes.append(
+                        f"{base[:8]} does not build, so base is its ancestor {commit[:8]}."
+                    )
+                return commit
+        return base
+
+    def _compare(
+        self, builder: Builder, base: str, head: str | None, cases: Sequence[Case]
+    ) -> tuple[list[Outcome], Experiment]:
+        targets = builder.target(base), builder.target(head)
+        experiment = Experiment(*targets, self.settings)
+        if targets[0].is_same_code(targets[1]):
+            edited = suite_changes.edited(self.git, base, head, self.suite, cases)
+            outcomes = same_code(cases, targets[1], edited)
+        else:
+            outcomes = experiment.run(cases)
+        try:
+            if not experiment.was_interrupted:
+                complete(outcomes, builder.environment.name, targets, self.settings)
+        except KeyboardInterrupt:
+            experiment.was_interrupted = True
+        for side, (commit, target) in enumerate(zip((base, head), targets, strict=True)):
+            if self.store and commit and not target.unbuilt:
+                self.store(builder.environment.name, commit, target, figures_of(outcomes, side))
+        return outcomes, experiment
 
 
 def discover(targets: Iterable[Target]) -> list[dict[str, Any]]:
@@ -89,6 +134,41 @@ def discover(targets: Iterable[Target]) -> list[dict[str, Any]]:
     raise UserError(problems[0])
 
 
+def same_code(cases: Sequence[Case], head: Target, edited: Sequence[Case] = ()) -> list[Outcome]:
+    """The outcomes for two builds of the same code. Edited benchmarks must still be seen to run."""
+    outcomes = {case: Outcome(case, UNCHANGED, Side(), Side(), 0.0, 0.0) for case in cases}
+    with head.start() as worker:
+        for case in edited:
+            if problem := worker.measure(case, quick=True).problem:
+                verdict = FAILED if isinstance(problem, Failed) else SKIPPED
+                outcomes[case] = Outcome(case, verdict, Side(), Side(problem=problem))
+    return list(outcomes.values())
+
+
+def complete(
+    outcomes: Sequence[Outcome], environment: str, targets: Sequence[Target], settings: Settings
+) -> None:
+    """Add the environment, the packages that differ, and the causes of the slowdowns."""
+    old, new = (target.versions for target in targets)
+    differing = {
+        n: (old.get(n), new.get(n)) for n in sorted({*old, *new}) if old.get(n) != new.get(n)
+    }
+    for outcome in outcomes:
+        outcome.environment = environment
+        outcome.dependencies = differing if old and new else {}
+    slower = [o for o in outcomes if o.verdict == SLOWER and o.case.repeats and settings.confirm]
+    # A timeraw_ benchmark runs in a process of its own, out of the profiler's sight.
+    if slower := [o for o in slower if "timeraw" not in o.case.benchmark["name"].lower()]:
+        settings.say(f"Profiling what got slower ({len(slower)})")
+        cause.explain(targets, slower)
+
+
+def figures_of(outcomes: Iterable[Outcome], side: int) -> list[Figure]:
+    """What base (0) or head (1) showed of each case that was run."""
+    sides = {o.case: (o.base, o.head)[side] for o in outcomes if o.pairs}
+    return [each.as_figure(case) for case, each in sides.items() if case == case.main]
+
+
 def _diverged(base_name: str, head_name: str | None, base: str, head: str | None) -> str:
     advice = f"Rebase on {base_name} to compare with its tip."
     if head:
@@ -96,18 +176,3 @@ def _diverged(base_name: str, head_name: str | None, base: str, head: str | None
         advice = f"To compare the tips: {runs}, `asv compare {base[:8]} {head[:8]}`."
     pair = f"{base_name} and {head_name or 'HEAD'}"
     return f"{pair} have diverged, so head is compared with their merge base. {advice}"
-
-
-def _add_kernel_resources(targets: Sequence[Target], outcomes: list[Outcome]) -> None:
-    """Look up the registers, spills and shared memory of the GPU cases that got slower."""
-    slower = [o for o in outcomes if o.verdict == SLOWER and o.case.is_timed_by_gpu]
-    for target in targets:
-        variables = {**target.variables, "ACCELKERN_RECORD_KERNELS": "1"}
-        with dataclasses.replace(target, variables=variables).start() as worker:
-            for outcome in slower:
-                resources = {}
-                with contextlib.suppress(Failed, Skipped):  # the verdict stands without them
-                    worker.open(outcome.case)
-                    worker.wait_until_open()
-                    resources = worker.ask("kernel_resources")
-                outcome.resources += (resources,)

@@ -1,33 +1,84 @@
-"""How the suite of benchmarks itself changed between two commits."""
+"""How the suite of benchmarks itself changed between two commits.
 
+Importing a module can be costly, so base's copy is imported only where cases of it were asked for.
+"""
+
+import ast
 import dataclasses
+import re
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from ..builds.git import Git
-from ..experiment.worker import Target
-from ..model.case import Selection
+from ..experiment.worker import Target, module_of
+from ..model.case import Case, Selection
 from ..model.errors import Failed
 from ..model.verdict import SuiteChanges
+
+_BENCHMARK = re.compile(r"(time|timeraw|mem|peakmem|track)_|(Time|Timeraw|Mem|PeakMem|Track)[A-Z_]")
 
 
 def between(
     git: Git,
-    suite: Path,
-    commits: Sequence[str | None],
+    base: str,
+    head: str | None,
     targets: Sequence[Target],
     selection: Selection,
+    ran: Sequence[Case],
 ) -> SuiteChanges:
-    if not git.changed_files(suite, *commits):
+    suite = targets[1].suite
+    if not git.changed_files(suite, base, head):
         return SuiteChanges()
-    try:
-        before, after = (_listed(git, suite, *each) for each in zip(commits, targets, strict=True))
-    except Failed as error:
-        return SuiteChanges({"that changed": [f"cannot be listed: {error}"]})
+    with tempfile.TemporaryDirectory() as scratch:
+        old_suite, new_suite = (_suite_at(git, suite, each, Path(scratch)) for each in (base, head))
+        old_modules, new_modules = _modules(old_suite), _modules(new_suite)
+        wanted = {module_of(suite, case) for case in ran}
+        deleted = []
+        for module, file in old_modules.items():
+            guessed = [_stand_in(name) for name in _benchmarks_in(module, file)]
+            if module not in new_modules:
+                deleted += guessed
+            elif selection.of(guessed):
+                wanted.add(module)
+        try:
+            before = deleted + _listed(targets[0], old_suite, wanted & old_modules.keys())
+            after = _listed(targets[1], new_suite, wanted & new_modules.keys())
+        except Failed as error:
+            return SuiteChanges({"that changed": [f"cannot be listed: {error}"]})
+    return _changes(before, after, selection)
+
+
+def edited(git: Git, base: str, head: str | None, suite: Path, cases: Sequence[Case]) -> list[Case]:
+    """The cases whose own code the change touches. A shared module touches them all."""
+    changed = {git.folder / name for name in git.changed_files(git.folder, base, head)}
+    changed |= {git.folder / name for name in git.changed_files(suite, head or base, None)}
+    files = {
+        case: suite.joinpath(*module_of(suite, case).split(".")).with_suffix(".py")
+        for case in cases
+    }
+    shared = {file for file in changed if file.is_relative_to(suite) and file.suffix != ".md"}
+    if any(file.exists() and not any(_benchmarks_in("", file)) for file in shared):
+        return list(cases)
+
+    def is_edited(case: Case) -> bool:
+        sources = [files[case], *case.benchmark.get("sources", ())]
+        return any(file.is_relative_to(source) for file in changed for source in sources)
+
+    return list(filter(is_edited, cases))
+
+
+def _changes(before: list[dict], after: list[dict], selection: Selection) -> SuiteChanges:
     old, new = ({each["name"]: each["version"] for each in listed} for listed in (before, after))
-    renamed = {(each.get("accelkern", {}).get("formerly") or {}).get("name") for each in after}
+    formerly = (each.get("accelkern", {}).get("formerly") for each in after)
+    # A class that was only read, not imported, is known without its method's name.
+    renamed = {
+        name
+        for each in formerly
+        if each
+        for name in (each["name"], each["name"].rpartition(".")[0])
+    }
     kept = set(dataclasses.replace(selection, patterns=(), full_grid=True).of(after))
     still_run = set(selection.of(after))
     gone = [c for c in selection.of(before) if c not in still_run and not c.is_control]
@@ -43,10 +94,42 @@ def between(
     )
 
 
-def _listed(git: Git, suite: Path, commit: str | None, target: Target) -> list[dict[str, Any]]:
-    if commit is None:
-        return target.discover()
-    with tempfile.TemporaryDirectory() as folder:
-        git.export(commit, Path(folder))
-        theirs = Path(folder, str(git.relative(suite)))
-        return dataclasses.replace(target, suite=theirs).discover() if theirs.exists() else []
+def _suite_at(git: Git, suite: Path, commit: str | None, scratch: Path) -> Path:
+    if commit is None or not git.changed_files(suite, commit, None):
+        return suite
+    git.export(commit, scratch / commit)
+    return scratch / commit / str(git.relative(suite))
+
+
+def _modules(suite: Path) -> dict[str, Path]:
+    files = (file for file in suite.rglob("*.py") if file.name != "__init__.py")
+    return {".".join(file.relative_to(suite).with_suffix("").parts): file for file in files}
+
+
+def _listed(target: Target, suite: Path, modules: set[str]) -> list[dict[str, Any]]:
+    return dataclasses.replace(target, suite=suite).discover(sorted(modules)) if modules else []
+
+
+def _benchmarks_in(module: str, file: Path) -> Iterator[str]:
+    """The names of a module's benchmarks, as far as its text shows them."""
+    try:
+        definitions = ast.parse(file.read_bytes()).body
+    except (SyntaxError, ValueError):
+        return
+    functions = ast.FunctionDef, ast.AsyncFunctionDef
+    classes: dict[str, list[str]] = {}
+    for node in definitions:
+        if isinstance(node, functions) and _BENCHMARK.match(node.name):
+            yield f"{module}.{node.name}"
+        elif isinstance(node, ast.ClassDef):
+            names = [each.name for each in node.body if isinstance(each, functions)]
+            methods = [f".{name}" for name in names if _BENCHMARK.match(name)]
+            methods += [""] if "prepare" in names and node.bases and not methods else []
+            inherited = (classes.get(ast.unparse(base), []) for base in node.bases)
+            classes[node.name] = list(dict.fromkeys(sum(inherited, methods)))
+            if not node.name.startswith("_"):
+                yield from (f"{module}.{node.name}{method}" for method in classes[node.name])
+
+
+def _stand_in(name: str) -> dict[str, Any]:
+    return {"name": name, "version": "", "type": "", "unit": "", "params": [], "param_names": []}

@@ -22,6 +22,7 @@ class Gpu(NamedTuple):
     uuid: str
     bus_id: str
     cuda_version: int  # the newest that the driver runs, such as 13000
+    capability: tuple[int, int]
 
 
 def only_backend() -> str | None:
@@ -69,7 +70,10 @@ def installed() -> Gpu | None:
     driver.cuDeviceTotalMem_v2(ctypes.byref(memory), 0)
     driver.cuDriverGetVersion(ctypes.byref(version))
     identifier = str(uuid.UUID(bytes=identity.raw))
-    return Gpu(name.value.decode(), memory.value, identifier, bus_id.value.decode(), version.value)
+    major, minor = ctypes.c_int(), ctypes.c_int()
+    driver.cuDeviceComputeCapability(ctypes.byref(major), ctypes.byref(minor), 0)
+    numbers = version.value, (major.value, minor.value)
+    return Gpu(name.value.decode(), memory.value, identifier, bus_id.value.decode(), *numbers)
 
 
 def driver_version(gpu: Gpu) -> str:

@@ -1,112 +1,233 @@
-"""The paired experiment: screen every case in one pair, then confirm suspects in fresh ones."""
+"""The paired experiment: screen every case in one pair, then spend fresh pairs on doubt."""
 
 import dataclasses
+import functools
+import math
 import statistics
-from collections.abc import Callable, Sequence
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from ..model.case import Case
 from ..model.errors import Failed
-from ..model.outcome import ADDED, FAILED, MENDED, MISSING, SKIPPED, Outcome, Side
+from ..model.outcome import (
+    ADDED,
+    FAILED,
+    MENDED,
+    MISSING,
+    NOT_MEASURED,
+    SKIPPED,
+    Outcome,
+    Side,
+)
 from ..model.policy import Policy
 from ..statistics import inference
-from .pairs import Observation, Pairs
+from .pairs import Observation, Turns
 from .subject import Subject
 
 # How often a case must fail on base before base counts as broken.
 _BASE_FAILURES = 3
+# The deviation of one pair's ratio, before a suite has shown its own.
+_HOST_LUCK, _GPU_LUCK, _MEMORY_LUCK = 0.012, 0.002, 0.002
+_FEWEST_TURNS = 6
+# The default budget after the screen, as seconds at least and as a multiple of the screen's time:
+# for cases that are merely not cleared yet, and for those that point to a slowdown.
+_FOR_DOUBT, _FOR_SLOWDOWNS = (20.0, 0.5), (60.0, 4.0)
 
 
 @dataclasses.dataclass
 class Settings:
     policy: Policy = dataclasses.field(default_factory=Policy)
-    # Without the screen every case goes to fresh pairs; without those, the screen is believed.
-    screen: bool = True
+    # Without fresh pairs, the screen's ratios are taken at their word.
     confirm: bool = True
-    # When a pair stops taking turns: at this share of the threshold as its standard error, since
-    # its own luck is about 1% anyway, or after these seconds.
+    # A history confirms what looks like a change, and leaves other doubts as they are.
+    rule_out: bool = True
+    # Whether workers are processes, whose luck is then expected before a case shows its own.
+    has_luck: bool = True
+    # Seconds for the whole experiment; by default they follow from the time that the screen takes.
+    budget: float | None = None
+    # A pair stops taking turns when its standard error is this share of the threshold, or after
+    # these seconds.
     precision: float = 0.15
-    seconds_per_pair: float = 0.25
+    seconds_per_pair: float = 0.1
     say: Callable[[str], None] = lambda text: None
+    # Is told the phase, how many of its cases are done and in all, and the seconds left at most.
+    progress: Callable[[str, int, int, float], None] = lambda *state: None
 
     def threshold(self, case: Case) -> float:
-        return self.policy.threshold(case.name, case.is_timed_by_gpu)
+        return self.policy.threshold_of(case)
 
-
-def compare(
-    base: Subject, head: Subject, cases: Sequence[Case], settings: Settings
-) -> list[Outcome]:
-    """An outcome for each case."""
-    outcomes: list[Outcome] = []
-    suspects: dict[Case, list[Observation]] = {}
-    pairs = Pairs(
-        (base, head),
-        lambda c: settings.precision * settings.threshold(c),
-        settings.seconds_per_pair,
-    )
-    settings.say(f"Screening {len(cases)} cases")
-    for screen in pairs.observe(cases):
-        threshold = settings.threshold(screen.case)
-        if screen.has_problem:
-            # Base may have had bad luck, which must not hide a slowdown.
-            is_suspect = isinstance(screen.sides[0].problem, Failed) and not screen.sides[1].problem
-        else:
-            is_suspect = not settings.screen or inference.is_suspect(screen.estimate(), threshold)
-        if is_suspect and settings.confirm:
-            suspects[screen.case] = [screen]
-        elif screen.has_problem:
-            outcomes.append(_one_sided(screen))
-        else:
-            estimate = screen.estimate()
-            verdict = inference.by_size(estimate.value, threshold)
-            outcomes.append(
-                Outcome(screen.case, verdict, *screen.sides, estimate.value, estimate.margin(), 1)
+    def is_enough(self, so_far: Observation, seconds: float, screening: bool = True) -> bool:
+        """Whether workers have taken enough turns. Slow turns are not spent on precision."""
+        turns = max(len(side.samples) for side in so_far.sides)
+        is_late = seconds > self.seconds_per_pair * len(so_far.sides) / 2
+        sound = [
+            two for two in so_far.neighbours() if all(side.figure is not None for side in two.sides)
+        ]
+        if (is_late and not screening) or (not sound and turns >= _FEWEST_TURNS):
+            return True
+        if turns % 2 or not sound:
+            return False
+        threshold, estimates = self.threshold(so_far.case), [two.estimate() for two in sound]
+        if turns < _FEWEST_TURNS:  # only fresh pairs can settle a large change anyway
+            return is_late and all(
+                abs(each.value) > 2 * (threshold + each.error) for each in estimates
             )
-
-    count = len(suspects)
-    if suspects:
-        settings.say(f"Confirming {count} of them in fresh pairs of processes")
-    while suspects:
-        for observation in pairs.observe(list(suspects)):
-            case = observation.case
-            suspects[case].append(observation)
-            if outcome := _concluded(suspects[case], settings.threshold(case), count):
-                outcomes.append(outcome)
-                del suspects[case]
-    return outcomes
+        return is_late or all(each.error < self.precision * threshold for each in estimates)
 
 
-def _concluded(observations: list[Observation], threshold: float, suspects: int) -> Outcome | None:
-    """From the screen's observation and the fresh ones after it; None while more are needed."""
-    last = observations[-1]
-    if last.sides[1].problem:
-        return _one_sided(last)
-    if last.has_problem:
-        sound = [each.estimate().value for each in observations if not each.has_problem]
-        if len(observations) - len(sound) < _BASE_FAILURES:
-            return None
-        outcome = _one_sided(last)
-        if sound and statistics.median(sound) >= threshold:
-            outcome.verdict = FAILED  # it looks slower, and base does not let that be confirmed
-        return outcome
+class Experiment:
+    """Compares two subjects. Ctrl-C ends it early, with what is known by then."""
 
-    fresh = [each for each in observations[1:] if not each.has_problem]
-    ratios = [each.estimate().value for each in fresh]
-    verdict = inference.judge(ratios, threshold, suspects)
-    if verdict is None:
-        return None
-    base, head = (
-        Side([statistics.median(each.sides[side].samples) for each in fresh]) for side in (0, 1)
-    )
-    estimate = inference.across_pairs(ratios)
-    return Outcome(last.case, verdict, base, head, estimate.value, estimate.margin(), len(ratios))
+    def __init__(self, base: Subject, head: Subject, settings: Settings) -> None:
+        self._turns, self._settings = Turns([base, head]), settings
+        # The screen's observation, and then the fresh ones.
+        self._seen: dict[Case, list[Observation]] = defaultdict(list)
+        self._luck: dict[float, float] = {}
+        self._suspects = 0
+        self.was_interrupted = self.ran_out_of_time = False
+
+    def run(self, cases: Sequence[Case], screens: Iterable[Observation] = ()) -> list[Outcome]:
+        """An outcome for each case and second measure. `screens` stand in for the first pair."""
+        self._started = time.monotonic()
+        try:
+            for observation in screens or self._screen(cases):
+                self._seen[observation.case].append(observation)
+            self._learn_luck()
+            if self._settings.confirm:
+                self._confirm()
+        except KeyboardInterrupt:
+            self.was_interrupted = True
+        unseen = [Outcome(c, NOT_MEASURED, Side(), Side()) for c in cases if c not in self._seen]
+        return [self._judge(case)[0] for case in self._seen] + unseen
+
+    def _screen(self, cases: Sequence[Case]) -> Iterator[Observation]:
+        def in_time() -> Iterator[Case]:
+            for done, case in enumerate(cases):
+                spent = time.monotonic() - self._started
+                if spent > (self._settings.budget or math.inf):
+                    self.ran_out_of_time = True
+                    return
+                left = spent / done * (len(cases) - done) if done else math.inf
+                self._settings.progress("Screening", done, len(cases), left)
+                yield case
+
+        for observations in self._turns.observe(in_time(), self._settings.is_enough):
+            yield from observations
+
+    def _learn_luck(self) -> None:
+        screens = defaultdict(list)
+        for case, (screen, *_) in self._seen.items():
+            if not screen.has_problem and case.repeats:
+                screens[_guess_luck(case)].append(screen.estimate().value)
+        self._luck = {guess: inference.typical_luck(seen, guess) for guess, seen in screens.items()}
+
+    def _confirm(self) -> None:
+        settings, now = self._settings, time.monotonic()
+        screen_seconds = sum(seen[0].seconds for seen in self._seen.values())
+        soft_end, end = (
+            now + max(least, times * screen_seconds)
+            for least, times in (_FOR_DOUBT, _FOR_SLOWDOWNS)
+        )
+        if settings.budget is not None:
+            soft_end = end = self._started + settings.budget
+        doubtful = {case: outcome for case in self._seen if (outcome := self._in_doubt(case))}
+        self._suspects = len(doubtful)
+
+        def in_time(batch: list[Case]) -> Iterator[Case]:
+            for case in batch:
+                if (left := end - time.monotonic()) > 0:
+                    done = self._suspects - len(doubtful)
+                    settings.progress("Confirming", done, self._suspects, left)
+                    yield case
+
+        while doubtful:
+            now = time.monotonic()
+            urgent = [o for o in doubtful.values() if o.is_alarming or o.change is None]
+            due = list(doubtful.values()) if now < soft_end else urgent
+            if not due or now > end:
+                self.ran_out_of_time = True
+                return
+            batch = self._most_doubtful(due, (end if urgent else soft_end) - now)
+            rounds = self._turns.observe(
+                in_time(batch), functools.partial(settings.is_enough, screening=False)
+            )
+            for observations in rounds:
+                answered = {each.case: each for each in observations}
+                for case in [c for c in doubtful if c.main == observations[0].case]:
+                    # A failure of the case itself is one of its second measures too.
+                    is_answered = case in answered or observations[0].has_problem
+                    self._seen[case] += [answered.get(case, observations[0])] if is_answered else []
+                    if is_answered and (outcome := self._in_doubt(case)):
+                        doubtful[case] = outcome
+                    else:
+                        del doubtful[case]
+
+    def _most_doubtful(self, outcomes: list[Outcome], seconds: float) -> list[Case]:
+        """As many cases as can each get several more pairs in the time, in the suite's order."""
+
+        def doubt(outcome: Outcome) -> float:
+            return math.inf if outcome.change is None else outcome.change / (outcome.threshold or 1)
+
+        chosen: set[Case] = set()
+        for case in dict.fromkeys(o.case.main for o in sorted(outcomes, key=doubt, reverse=True)):
+            seconds -= inference.LOOKS[0] * self._seen[case][-1].seconds
+            if seconds > 0 or not chosen:
+                chosen.add(case)
+        return [case for case in self._seen if case in chosen]
+
+    def _in_doubt(self, case: Case) -> Outcome | None:
+        outcome, is_final = self._judge(case)
+        if not self._settings.rule_out and outcome.change is not None:
+            is_final |= abs(outcome.change) < outcome.threshold
+        return None if is_final else outcome
+
+    def _judge(self, case: Case) -> tuple[Outcome, bool]:
+        """What is known of a case, and whether that is final."""
+        settings, seen = self._settings, self._seen[case]
+        threshold, blocks = settings.threshold(case), settings.policy.may_block(case)
+        sound = [each for each in seen if not each.has_problem]
+        base, head = seen[-1].sides
+        if seen[-1].has_problem:
+            outcome = Outcome(case, _one_sided(base, head), base, head, pairs=len(seen))
+            if sound and outcome.verdict == MENDED:
+                # Base does not let a slowdown be confirmed, which must not hide it.
+                is_slower = statistics.median(each.estimate().value for each in sound) >= threshold
+                outcome.verdict = FAILED if is_slower else MENDED
+            may_be_luck = isinstance(base.problem, Failed) and not head.problem
+            return outcome, not may_be_luck or len(seen) - len(sound) >= _BASE_FAILURES
+
+        screen, *fresh = (each.estimate() for each in sound)
+        if not settings.confirm or (case.is_memory and not blocks):
+            found = inference.Judgement(inference.by_size(screen.value, threshold), screen, True)
+        else:
+            ratios, luck = [each.value for each in fresh], self._luck_of(case, screen)
+            found = inference.judge(screen, ratios, threshold, luck, self._suspects)
+        if fresh:
+            base, head = (
+                Side([statistics.median(o.sides[i].samples) for o in sound], None, side.details)
+                for i, side in enumerate((base, head))
+            )
+        change, margin = found.estimate.value, found.estimate.margin()
+        outcome = Outcome(case, found.verdict, base, head, change, margin, len(sound), threshold)
+        outcome.blocks = blocks
+        return outcome, found.is_final
+
+    def _luck_of(self, case: Case, screen: inference.Estimate) -> float | None:
+        if case.repeats or case.is_memory:
+            guess = _guess_luck(case)
+            return self._luck.get(guess, guess) if self._settings.has_luck else None
+        # One reading says nothing of its noise, unless both sides agree exactly, as counts do.
+        return 0.0 if screen.value == 0 else None
 
 
-def _one_sided(observation: Observation) -> Outcome:
-    base, head = observation.sides
+def _guess_luck(case: Case) -> float:
+    return _MEMORY_LUCK if case.is_memory else _GPU_LUCK if case.is_timed_by_gpu else _HOST_LUCK
+
+
+def _one_sided(base: Side, head: Side) -> str:
     if isinstance(head.problem, Failed):
-        verdict = FAILED
-    elif head.problem:
-        verdict = SKIPPED if base.problem else MISSING
-    else:
-        verdict = MENDED if isinstance(base.problem, Failed) else ADDED
-    return Outcome(observation.case, verdict, base, head, pairs=1)
+        return FAILED
+    if head.problem:
+        return SKIPPED if base.problem else MISSING
+    return MENDED if isinstance(base.problem, Failed) else ADDED

@@ -1,21 +1,19 @@
-"""One fresh pair of workers, base and head, and what it shows of each case."""
+"""Fresh workers that take turns, and what they show of each case."""
 
 import contextlib
 import dataclasses
 import itertools
 import re
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
-from ..model.case import Case
+from ..model.case import FIGURE, Case
 from ..model.errors import Failed, Skipped
 from ..model.outcome import Side
 from ..model.units import log_slowdown
 from ..statistics import inference
 from .subject import Subject, Worker
 
-# Turns of each side, within one pair.
-_MIN_TURNS = 6
 _NO_ROOM = re.compile(r"too little memory|out ?of ?memory|SIGKILL", re.IGNORECASE)
 # What CUDA says to a second process on a GPU in exclusive mode.
 _DEVICE_TAKEN = "busy or unavailable"
@@ -23,12 +21,20 @@ _DEVICE_TAKEN = "busy or unavailable"
 
 @dataclasses.dataclass
 class Observation:
+    """What one worker of each subject showed of a case."""
+
     case: Case
-    sides: tuple[Side, Side] = dataclasses.field(default_factory=lambda: (Side(), Side()))
+    sides: Sequence[Side]
+    # What it cost, which is zero for the second measures that come with a case.
+    seconds: float = 0.0
 
     @property
     def has_problem(self) -> bool:
         return any(side.problem for side in self.sides)
+
+    def neighbours(self) -> list["Observation"]:
+        """Each subject as head, with the one before it as base."""
+        return [Observation(self.case, two, self.seconds) for two in itertools.pairwise(self.sides)]
 
     def estimate(self) -> inference.Estimate:
         turns = zip(*(side.samples for side in self.sides), strict=False)
@@ -36,72 +42,81 @@ class Observation:
         return inference.within_pair([log_slowdown(base, head, better) for base, head in turns])
 
 
-class Pairs:
-    """Each call of `observe` uses new workers.
+# Given what a case has shown so far and the seconds of its turns, whether that is enough.
+StopRule = Callable[[Observation, float], bool]
 
-    A case takes turns until its ratio has the standard error that `precision` gives for it, or
-    for `max_seconds`.
-    """
 
-    def __init__(
-        self, subjects: Sequence[Subject], precision: Callable[[Case], float], max_seconds: float
-    ) -> None:
-        self._subjects, self._precision, self._max_seconds = subjects, precision, max_seconds
-        # Cases for which the machine cannot hold both workers at once.
+class Turns:
+    """Lets two or more subjects take turns. Each call of `observe` uses new workers."""
+
+    def __init__(self, subjects: Sequence[Subject]) -> None:
+        self._subjects, self._order = subjects, list(range(len(subjects)))[::-1]
+        # Cases for which the machine cannot hold all the workers at once.
         self._apart: set[Case] = set()
-        # Whatever comes of going first falls on each side in turn.
-        self._orders = itertools.cycle([(0, 1), (1, 0)])
 
-    def observe(self, cases: Sequence[Case]) -> Iterator[Observation]:
-        order = next(self._orders)
+    def observe(self, cases: Iterable[Case], is_enough: StopRule) -> Iterator[list[Observation]]:
+        """For each case, the observation of its figure and then those of its second measures."""
+        self._order.reverse()  # whatever comes of going first falls on each side in turn
+        postponed, taken = [], set()
         with contextlib.ExitStack() as stack:
-            workers = {side: stack.enter_context(self._subjects[side].start()) for side in order}
-            for position, case in enumerate(cases):
-                if case in self._apart:
-                    continue
-                observation = Observation(case)
-                self._take_turns(observation, workers)
-                problems = " ".join(str(side.problem) for side in observation.sides)
-                if _DEVICE_TAKEN in problems:
-                    self._apart.update(c for c in cases[position:] if c.backend == case.backend)
-                elif _NO_ROOM.search(problems):
-                    self._apart.add(case)
-                else:
-                    yield observation
-        observations = [Observation(case) for case in cases if case in self._apart]
-        for side in order if observations else ():
-            with self._subjects[side].start() as worker:
-                for observation in observations:
-                    self._take_turns(observation, {side: worker})
-        yield from observations
+            workers = {i: stack.enter_context(self._subjects[i].start()) for i in self._order}
+            for case in cases:
+                if case not in self._apart and case.backend not in taken:
+                    measures = self._blank(case)
+                    self._take_turns(measures, workers, is_enough)
+                    problems = " ".join(str(side.problem) for side in measures[FIGURE].sides)
+                    if _DEVICE_TAKEN in problems:
+                        taken.add(case.backend)
+                    elif not _NO_ROOM.search(problems):
+                        yield _complete(measures)
+                        continue
+                self._apart.add(case)
+                postponed.append(self._blank(case))
+        for index in self._order if postponed else ():
+            with self._subjects[index].start() as worker:
+                for measures in postponed:
+                    self._take_turns(measures, {index: worker}, is_enough)
+        yield from map(_complete, postponed)
 
-    def _take_turns(self, observation: Observation, workers: dict[int, Worker]) -> None:
-        case = observation.case
-        players = [(observation.sides[index], worker) for index, worker in workers.items()]
+    def _blank(self, case: Case) -> dict[str, Observation]:
+        return {FIGURE: Observation(case, [Side() for _ in self._subjects])}
 
-        def each_side(step: Callable[[Side, Worker], object]) -> None:
-            for side, worker in players:
+    def _take_turns(
+        self, measures: dict[str, Observation], workers: dict[int, Worker], is_enough: StopRule
+    ) -> None:
+        main, order, opened = measures[FIGURE], list(workers), time.monotonic()
+
+        def each_side(step: Callable[[Worker], Mapping[str, float] | None], keep: bool) -> None:
+            for index in (index for index in order if not main.sides[index].problem):
                 try:
-                    if side.problem is None:
-                        step(side, worker)
+                    readings = step(workers[index])
                 except (Skipped, Failed) as problem:
-                    side.problem = problem
+                    main.sides[index].problem = problem
+                    continue
+                for name, value in (readings or {}).items() if keep else ():
+                    if name not in measures:
+                        measures[name] = self._blank(main.case.second_measure(name))[FIGURE]
+                    measures[name].sides[index].samples.append(value)
 
-        each_side(lambda side, worker: worker.open(case))
-        each_side(lambda side, worker: worker.wait_until_open())
-        if case.repeats:
-            each_side(lambda side, worker: worker.turn())  # warms up and calibrates
-        deadline = time.monotonic() + self._max_seconds
-        for turns in itertools.count(1):
-            each_side(lambda side, worker: side.samples.append(worker.turn()))
-            players.reverse()  # ABBA, which cancels drift
-            may_stop = turns >= _MIN_TURNS and turns % 2 == 0
-            if not case.repeats or (may_stop and self._is_enough(observation, deadline)):
+        each_side(lambda worker: worker.open(main.case), keep=False)
+        each_side(lambda worker: worker.wait_until_open(), keep=False)
+        if main.case.repeats:
+            each_side(lambda worker: worker.turn(), keep=False)  # warms up and calibrates
+        started = time.monotonic()
+        while True:
+            each_side(lambda worker: worker.turn(), keep=True)
+            order.reverse()  # ABBA, which cancels drift
+            working = [main.sides[index] for index in order if not main.sides[index].problem]
+            if not (working and main.case.repeats) or is_enough(main, time.monotonic() - started):
                 break
-        each_side(lambda side, worker: worker.close())
+        each_side(lambda worker: worker.close(), keep=True)
+        for index, worker in workers.items():
+            main.sides[index].details = worker.details
+        main.seconds += time.monotonic() - opened
 
-    def _is_enough(self, observation: Observation, deadline: float) -> bool:
-        if observation.has_problem or time.monotonic() > deadline:
-            return True
-        has_both = all(side.samples for side in observation.sides)
-        return has_both and observation.estimate().error < self._precision(observation.case)
+
+def _complete(measures: dict[str, Observation]) -> list[Observation]:
+    main, *others = measures.values()
+    if main.has_problem:
+        return [main]
+    return [main, *(each for each in others if all(side.samples for side in each.sides))]

@@ -1,7 +1,8 @@
 """All that the experiment knows of the things that it measures."""
 
 import contextlib
-from typing import Protocol
+from collections.abc import Mapping
+from typing import Any, Protocol
 
 from ..model.case import Case
 
@@ -9,16 +10,19 @@ from ..model.case import Case
 class Worker(Protocol):
     """Runs cases, one at a time. Every method but `open` may raise Skipped or Failed."""
 
+    # What is known of the last case beside its samples, such as the clock that timed it.
+    details: Mapping[str, Any]
+
     def open(self, case: Case) -> None:
         """Start to set the case up. It may return at once, so that two workers set up together."""
 
     def wait_until_open(self) -> None: ...
 
-    def turn(self) -> float:
-        """One sample, in the case's unit."""
+    def turn(self) -> Mapping[str, float]:
+        """One sample: the figure in the case's unit, and any second measures, by name."""
 
-    def close(self) -> None:
-        """Tear the case down."""
+    def close(self) -> Mapping[str, float]:
+        """Check the case and tear it down. Returns the second measures that are taken once."""
 
 
 class Subject(Protocol):

@@ -14,7 +14,7 @@ import tempfile
 import threading
 import time
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, Self
 
@@ -41,6 +41,11 @@ class Target:
     # Whether cases may be forked from a process that has imported their module.
     preload: bool = True
     show_output: Callable[[str], None] = lambda text: None
+    # The folder that the project's modules must come from, and their names. A worker proves that.
+    home: Path | None = None
+    modules: Sequence[str] = ()
+    # Equal for two builds that installed the same files; empty where that is not known.
+    digest: str = ""
     # Why the commit does not build, if it does not. Every case then fails with this.
     unbuilt: str = ""
 
@@ -50,12 +55,15 @@ class Target:
     def start(self) -> "WorkerProcess":
         return WorkerProcess(self)
 
-    def discover(self) -> list[dict[str, Any]]:
-        """The suite's benchmarks, as asv lists them."""
+    def is_same_code(self, other: Self) -> bool:
+        return bool(self.digest) and (self.digest, self.versions) == (other.digest, other.versions)
+
+    def discover(self, modules: Sequence[str] | None = None) -> list[dict[str, Any]]:
+        """The benchmarks of the suite, or of some of its modules, as asv lists them."""
         if self.unbuilt:
             raise Failed(self.unbuilt)
         with self.start() as worker:
-            return worker.ask("discover")
+            return worker.ask("discover", modules=modules)
 
     def timeout_of(self, case: Case) -> float:
         timeout = self.attributes.get("timeout") or case.benchmark.get("timeout")
@@ -92,6 +100,7 @@ class WorkerProcess:
         # Whether cases share the process, and else the benchmark whose module it imports first.
         self._shared, self._preloaded = True, ""
         self._cannot_open: Failed | None = None
+        self.details: Mapping[str, Any] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -101,6 +110,7 @@ class WorkerProcess:
         self._scratch.cleanup()
 
     def open(self, case: Case, check: bool = True) -> None:
+        self.details = {}
         folder = (
             Failed(self.target.unbuilt) if self.target.unbuilt else self.target.cache_folder(case)
         )
@@ -109,13 +119,18 @@ class WorkerProcess:
             return
         # A peak of memory includes the imports, so its process has to do them itself.
         preloads = self.target.preload and case.benchmark["type"] != "peakmemory"
-        module = _module_of(self.target.suite, case) if preloads and not case.shares_process else ""
+        module = module_of(self.target.suite, case) if preloads and not case.shares_process else ""
         if (self._shared, self._preloaded) != (case.shares_process, module):
             self._end()
             self._shared, self._preloaded = case.shares_process, module
         self.timeout = self.target.timeout_of(case)
         self._send(
-            "open", name=case.benchmark["name"], index=case.index, folder=folder, check=check
+            "open",
+            name=case.benchmark["name"],
+            index=case.index,
+            grid=case.benchmark["params"],
+            folder=folder,
+            check=check,
         )
 
     def wait_until_open(self) -> None:
@@ -123,10 +138,16 @@ class WorkerProcess:
             raise self._cannot_open
         self._receive()
 
-    def turn(self) -> float:
+    def turn(self) -> dict[str, float]:
         return self.ask("turn")
 
-    def close(self) -> None:
+    def close(self) -> dict[str, float]:
+        found = self.ask("conclude")
+        self.details = found["details"]
+        self.tear_down()
+        return found["measures"]
+
+    def tear_down(self) -> None:
         self.ask("close")
         self._show_output()
         if not self._shared and sys.platform != "linux":  # where nothing is forked
@@ -145,7 +166,9 @@ class WorkerProcess:
         profile = found["profile"] and base64.b64decode(found["profile"])
         seconds = time.monotonic() - started
         samples, calls = found["samples"], found["number"]
-        return Figure(case, samples, found["details"], None, calls, seconds, profile)
+        return Figure(
+            case, samples, {**self.details, **found["peers"]}, None, calls, seconds, profile
+        )
 
     def ask(self, request: str, **arguments: object) -> Any:
         """Call a method of the worker script's `Requests`."""
@@ -175,7 +198,7 @@ class WorkerProcess:
             self._signal(resume=False)
             return reply["value"]
         if "skipped" in reply:
-            self.close()
+            self.tear_down()
             raise Skipped(reply["skipped"])
         self._end()  # a CUDA fault, for one, spoils the process for good
         self._show_output()
@@ -192,6 +215,8 @@ class WorkerProcess:
             "suite": str(self.target.suite.absolute()),
             "attributes": dict(self.target.attributes),
             "parent": os.getpid(),
+            "home": str(self.target.home),
+            "modules": list(self.target.modules),
             "shared": self._shared,
             "preload": self._preloaded,
         }
@@ -227,12 +252,12 @@ class WorkerProcess:
                 os.killpg(self._process.pid, signal.SIGCONT if resume else signal.SIGSTOP)
 
 
-def _module_of(suite: Path, case: Case) -> str:
+def module_of(suite: Path, case: Case) -> str:
     """The module that a case's name leads to; empty if the benchmark was given another name."""
     parts = case.benchmark["name"].split(".")
     modules = (parts[:end] for end in (-1, -2) if parts[:end])
     found = next((m for m in modules if suite.joinpath(*m).with_suffix(".py").exists()), None)
-    return ".".join([suite.name, *found]) if found else ""
+    return ".".join(found or [])
 
 
 def _read_lines(stream: IO[bytes], lines: queue.SimpleQueue[bytes]) -> None:

@@ -13,7 +13,9 @@ import atexit
 import base64
 import contextlib
 import ctypes
+import functools
 import importlib
+import inspect
 import io
 import json
 import math
@@ -22,17 +24,21 @@ import pickle
 import select
 import signal
 import statistics
+import subprocess
 import sys
 import tempfile
 import time
 import traceback
+import tracemalloc
+import warnings
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
 from asv_runner import _aux, discovery
 from asv_runner.benchmarks.mark import SkipNotImplemented
 
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _PR_SET_PTRACER = 1, 0x59616D61
 # The exit status by which a child tells its parent that its case has been closed.
 _CLOSED = 77
 # asv's settings for one turn: samples for a millisecond, or a single call.
@@ -48,13 +54,24 @@ class Skipped(Exception):
 class Requests:
     """Each public method answers the request of its name."""
 
-    def __init__(self, suite: str, attributes: dict[str, Any]) -> None:
+    def __init__(
+        self, suite: str, attributes: dict[str, Any], home: str, modules: list[str]
+    ) -> None:
         self._suite, self._attributes, self._scratch = suite, attributes, Path.cwd()
+        self._home, self._modules = home, modules
         self._benchmark: Any = None
         self._harness: Any = None
         self._calls: int | None = None  # in a sample, once a first turn has shown it
+        # Python only warns of a coroutine that is dropped, and its work would count as done.
+        self._dropped: list[str] = []
+        warnings.filterwarnings("error", "coroutine .* was never awaited")
+        sys.unraisablehook = self._note_unraisable
 
-    def discover(self) -> list[dict[str, Any]]:
+    def discover(self, modules: list[str] | None) -> list[dict[str, Any]]:
+        if modules is not None:
+            discovery.disc_modules = lambda root, **_: (
+                importlib.import_module(f"{root}.{name}") for name in modules
+            )
         listing = io.StringIO()
         discovery.list_benchmarks(self._suite, listing)
         return json.loads(listing.getvalue())
@@ -63,87 +80,192 @@ class Requests:
         os.chdir(folder)
         cache = discovery.get_benchmark_from_name(self._suite, name).do_setup_cache()
         Path("cache.pickle").write_bytes(pickle.dumps(cache))
+        self._prove_imports()
 
-    def open(self, name: str, index: int, folder: str | None, check: bool) -> None:
+    def open(self, name: str, index: int, grid: list, folder: str | None, check: bool) -> None:
         os.chdir(folder or tempfile.mkdtemp(dir=self._scratch))
         benchmark = discovery.get_benchmark_from_name(self._suite, name)
-        benchmark.set_param_idx(index)
+        benchmark.set_param_idx(_index_here(index, grid, benchmark.params))
         if folder:
             benchmark.set_cache(pickle.loads(Path("cache.pickle").read_bytes()))
         if tuple(benchmark._current_params) in benchmark._skip_tuples:
             raise Skipped("listed in skip_params")
         self._benchmark, self._calls = benchmark, None
         self._harness = benchmark.func.__self__ if hasattr(benchmark, "accelkern") else None
+        benchmark.func = _runnable(benchmark.func)
+        for hooks in benchmark._setups, benchmark._teardowns:
+            hooks[:] = map(_runnable, hooks)
         try:
-            for setup in benchmark._setups if check else [self._harness.load]:
+            for setup in benchmark._setups if check or not self._harness else [self._harness.load]:
                 setup(*benchmark._build_params())
         except NotImplementedError as error:
             raise Skipped(str(error) or "its setup raised NotImplementedError") from None
+
+    def turn(self) -> dict[str, float]:
+        if self._harness:
+            return {"figure": self._harness.turn()}
+        if self._calls:  # it goes on from the first turn's warm-up and calibration
+            settings = {**_TURN, "warmup_time": 0, "number": self._calls}
+        else:
+            asked = getattr(self._benchmark, "warmup_time", -1)
+            settings = {**_TURN, "warmup_time": _FIRST_TURN_WARM_UP_SECONDS if asked < 0 else asked}
+            if (getattr(self._benchmark, "repeat", 0), asked) == (1, 0):  # it times a first call
+                settings = {}
+        result = self._run(settings)
+        self._calls = result["number"]
+        return {"figure": statistics.median(result["samples"])}
+
+    def measure(self, quick: bool = False, peers: bool = False, profile: bool = False) -> dict:
+        """The samples of a figure, the figures of the case's peers, and cProfile's output."""
+        if not self._harness:
+            result = self._run(_QUICK if quick else {})
+        elif quick:
+            result = {"samples": [self.turn()["figure"]], "number": 1}
+        else:
+            result = self._harness.measure()
+        result["peers"] = self._harness.measure_peers() if peers and self._harness else {}
+        result["profile"] = None
+        if profile:
+            self._benchmark.do_profile("profile")
+            result["profile"] = base64.b64encode(Path("profile").read_bytes()).decode()
+        return result
+
+    def conclude(self) -> dict[str, Any]:
+        """After the samples: prove that they are sound, and add what else is known of the case."""
+        self._prove_imports()
+        if self._dropped:
+            raise RuntimeError(f"{self._dropped.pop()}, so its work was not measured")
+        return {"details": self._harness.details() if self._harness else {}, "measures": {}}
 
     def close(self) -> None:
         benchmark, self._benchmark, self._harness = self._benchmark, None, None
         if benchmark is not None:
             benchmark.do_teardown()
 
-    def turn(self) -> float:
-        if self._harness:
-            return self._harness.turn()
-        if self._calls:  # it goes on from the first turn's warm-up and calibration
-            settings = {**_TURN, "warmup_time": 0, "number": self._calls}
-        else:
-            asked = getattr(self._benchmark, "warmup_time", -1)
-            settings = {**_TURN, "warmup_time": _FIRST_TURN_WARM_UP_SECONDS if asked < 0 else asked}
-        result = self._run(settings)
-        self._calls = result["number"]
-        return statistics.median(result["samples"])
-
-    def measure(self, quick: bool = False, peers: bool = False, profile: bool = False) -> dict:
-        """The samples of a figure, with what the harness knows of it and cProfile's output."""
-        if self._harness:
-            result = {"samples": [self.turn()], "number": 1} if quick else self._harness.measure()
-            details = {
-                **self._harness.details(),
-                **(self._harness.measure_peers() if peers else {}),
-            }
-        else:
-            result, details = self._run(_QUICK if quick else {}), {}
-        stats = None
-        if profile:
-            self._benchmark.do_profile("profile")
-            stats = base64.b64encode(Path("profile").read_bytes()).decode()
-        return {**result, "details": details, "profile": stats}
-
-    def kernel_resources(self) -> dict[str, Any]:
-        return self._harness.kernel_resources()
-
-    def loop(self, seconds: float) -> int:
-        calls, deadline = 0, time.monotonic() + seconds
-        while calls == 0 or time.monotonic() < deadline:
-            batch = min(calls + 1, 256)
-            self._harness.loop(batch)
-            calls += batch
+    def loop(self, seconds: float, profiler: list[str] | None = None) -> int:
+        """Call the case for some seconds, once it is warm, and under py-spy's command if given."""
+        self._call(1)
+        with _profiled_by(profiler) if profiler else contextlib.nullcontext():
+            calls, deadline = 0, time.monotonic() + seconds
+            while calls == 0 or time.monotonic() < deadline:
+                batch = min(calls // 8 + 1, 256)
+                self._call(batch)
+                calls += batch
+        self._prove_imports()
         return calls
+
+    def allocated(self) -> int:
+        """The bytes that one call allocates at its peak, through Python and NumPy."""
+        if not self._harness:
+            self._benchmark.redo_setup()
+        tracemalloc.start()
+        self._call(1, set_up=False)
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    def _call(self, calls: int, set_up: bool = True) -> None:
+        benchmark, arguments = self._benchmark, self._benchmark._build_params()
+        if self._harness:
+            return timed_calls(self._harness.loop, (calls,), 1)
+        if not (set_up and benchmark._setups):
+            return timed_calls(benchmark.func, arguments, calls)
+        for _ in range(calls):
+            benchmark.redo_setup()
+            timed_calls(benchmark.func, arguments, 1)
 
     def _run(self, settings: dict[str, Any]) -> dict[str, Any]:
         """Run the benchmark as asv does, with some of its attributes overridden."""
         benchmark = self._benchmark
-        if benchmark.type == "time":
-            overrides = type("Overrides", (), {**self._attributes, **settings})
-            benchmark._attr_sources.insert(0, overrides)
-            benchmark._load_vars()
+        overrides = type("Overrides", (), {**self._attributes, **settings})
+        benchmark._attr_sources.insert(0, overrides)
         try:
+            if hasattr(benchmark, "_load_vars"):
+                benchmark._load_vars()
             result = benchmark.do_run()
         except SkipNotImplemented as error:
             raise Skipped(str(error)) from None
         finally:
-            if benchmark.type == "time":
-                del benchmark._attr_sources[0]
+            del benchmark._attr_sources[0]
         if not isinstance(result, dict):
             result = {"samples": [result], "number": None}
         samples = [each if isinstance(each, int) else float(each) for each in result["samples"]]
         if any(map(math.isnan, samples)):
             raise Skipped("it returned NaN")
         return {"samples": samples, "number": result["number"]}
+
+    def _prove_imports(self) -> None:
+        """Every module of the project must be the commit's. The benchmarks' own need not."""
+        places = [Path(self._home).resolve(), Path(self._suite).resolve()]
+        places += map(Path, getattr(self._benchmark, "sources", ()))
+        allowed = tuple(str(place) + os.sep if place.is_dir() else str(place) for place in places)
+        prefixes = tuple(f"{name}." for name in self._modules)
+        for name, module in list(sys.modules.items()):
+            file = getattr(module, "__file__", None) if f"{name}.".startswith(prefixes) else None
+            # A module may also stand under a second name, as six.moves does.
+            is_alias = file and not f"{module.__name__}.".startswith(prefixes)
+            if file and not is_alias and not os.path.realpath(file).startswith(allowed):
+                raise ImportError(f"{name} came from {file}, not from the commit under test")
+
+    def _note_unraisable(self, unraisable: Any) -> None:
+        if "never awaited" in str(unraisable.exc_value):
+            self._dropped.append(str(unraisable.exc_value))
+        else:
+            sys.__unraisablehook__(unraisable)
+
+
+def timed_calls(function: Callable, arguments: tuple, calls: int) -> None:
+    """In a profile, what lies below this function is what the benchmark times."""
+    for _ in range(calls):
+        function(*arguments)
+
+
+def _index_here(index: int, listed: list[list[str]], here: list[list[str]]) -> int:
+    """A case's number in this process, where parameters that came from a set have another order."""
+    if [len(axis) for axis in listed] != [len(axis) for axis in here]:
+        raise ValueError("its parameters differ from one process or commit to the next")
+    found, stride = 0, 1
+    for theirs, ours in zip(listed[::-1], here[::-1]):  # noqa: B905 (not in Python 3.9)
+        index, position = divmod(index, len(theirs))
+        if theirs[position] in ours:
+            position = ours.index(theirs[position])
+        elif ours[position] in theirs:  # else its repr varies, as with an address in it
+            raise ValueError(f"it has no parameter {theirs[position]} in this process")
+        found, stride = found + stride * position, stride * len(theirs)
+    return found
+
+
+def _runnable(function: Callable) -> Callable:
+    """A function whose call does its work: a coroutine is run to its end."""
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError(f"{function.__name__} is a generator, so calling it runs none of its body")
+    if not inspect.iscoroutinefunction(function):
+        return function
+    return functools.wraps(function)(lambda *a: _event_loop().run_until_complete(function(*a)))
+
+
+@functools.lru_cache(maxsize=1)
+def _event_loop() -> Any:
+    import asyncio
+
+    return asyncio.new_event_loop()
+
+
+@contextlib.contextmanager
+def _profiled_by(command: list[str]) -> Iterator[None]:
+    if sys.platform == "linux":  # where a process may by default trace only its descendants
+        ctypes.CDLL(None).prctl(_PR_SET_PTRACER, ctypes.c_long(-1))
+    attached = [*command, "--pid", str(os.getpid())]
+    with subprocess.Popen(attached, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as profiler:
+        assert profiler.stdout
+        if b"Sampling" not in (first := profiler.stdout.readline()):
+            raise OSError(f"py-spy does not start: {first.decode().strip()}")
+        time.sleep(0.01)  # for it to set up its handler of the signal
+        try:
+            yield
+        finally:
+            profiler.send_signal(signal.SIGINT)
+            profiler.communicate()
 
 
 def _end_with(parent: int) -> None:
@@ -186,7 +308,9 @@ def _reply(replies: TextIO, reply: dict[str, Any]) -> None:
     print(json.dumps(reply), file=replies, flush=True)
 
 
-def main(suite: str, attributes: dict[str, Any], parent: int, shared: bool, preload: str) -> None:
+def main(
+    suite: str, attributes: dict[str, Any], parent: int, shared: bool, preload: str, **proof: Any
+) -> None:
     # Benchmarks may print and read as they like.
     lines, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -198,13 +322,13 @@ def main(suite: str, attributes: dict[str, Any], parent: int, shared: bool, prel
         _fork_for_each_case(lines, replies)  # which also forgets the tracker's peak of memory
         if preload:
             with contextlib.suppress(Exception):  # opening a case will meet the same error
-                importlib.import_module(preload)
+                importlib.import_module(f"{Path(suite).name}.{preload}")
             sys.stdout.flush()
             if _can_fork():
                 _fork_for_each_case(lines, replies)
 
     _aux.set_cpu_affinity_from_params(attributes)
-    requests = Requests(suite, attributes)
+    requests = Requests(suite, attributes, **proof)
     for line in lines:
         request, arguments = json.loads(line)
         try:

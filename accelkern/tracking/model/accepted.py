@@ -1,9 +1,9 @@
 """Slowdowns and removals that a change makes on purpose, as listed in accepted.toml."""
 
-import re
 import tomllib
 from typing import NamedTuple
 
+from .case import name_matcher
 from .errors import UserError
 
 FILE = "accepted.toml"
@@ -14,7 +14,7 @@ class Entry(NamedTuple):
     reason: str
 
     def covers(self, case_name: str) -> bool:
-        return re.search(self.cases, case_name, re.IGNORECASE) is not None
+        return name_matcher(self.cases, ignore_case=True)(case_name)
 
 
 def parse(content: bytes | None) -> list[Entry]:
@@ -34,8 +34,8 @@ def parse(content: bytes | None) -> list[Entry]:
         ):
             raise UserError(f"{where} needs `cases` and `reason`, both text, and nothing else.")
         try:
-            re.compile(table["cases"])
-        except re.error as error:
-            raise UserError(f"{where}: `cases` is not a regular expression: {error}.") from None
+            name_matcher(table["cases"], ignore_case=True)
+        except UserError as error:
+            raise UserError(f"{where}: {error}") from None
         entries.append(Entry(**table))
     return entries

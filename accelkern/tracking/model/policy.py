@@ -5,10 +5,13 @@ import math
 import re
 from collections.abc import Mapping
 
+from .case import WALL, Case
 from .errors import UserError
 
 # The default ratios of times. A GPU's own clock is steadier than the host's.
 HOST_FACTOR, GPU_FACTOR = 1.05, 1.02
+# The least for the wall time of a GPU call, which differs much between processes.
+WALL_FACTOR = 1.1
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,6 +47,17 @@ class Policy:
         shares = [share for share in self.matching(name).values() if share is not None]
         default = GPU_FACTOR if is_timed_by_gpu else HOST_FACTOR
         return math.log(self.factor or (1 + max(shares) if shares else default))
+
+    def threshold_of(self, case: Case) -> float:
+        threshold = self.threshold(case.name, case.is_timed_by_gpu)
+        return max(threshold, math.log(WALL_FACTOR)) if case.measure == WALL else threshold
+
+    def may_block(self, case: Case) -> bool:
+        """The memory that a call allocates blocks only by a pattern that speaks of memory."""
+        is_asked = "memory" not in case.measure or any(
+            "memory" in p for p in self.matching(case.name)
+        )
+        return is_asked and self.blocks(case.name) and self.blocks(case.main.name)
 
     def blocks(self, name: str) -> bool:
         return None not in self.matching(name).values()

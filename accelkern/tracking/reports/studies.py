@@ -154,7 +154,7 @@ def _time(figure: Figure | None) -> Text:
 
 
 def _number(value: float | None) -> Text:
-    return Text(format_figure(value, "unit"))
+    return Text(format_figure(value, ""))
 
 
 def _cell(figure: Figure | None) -> Text:

@@ -1,49 +1,72 @@
 """A verdict for the terminal, as Markdown and as JSON."""
 
 import json
+import math
 import re
 import shlex
+from collections import defaultdict
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from ..model import units
 from ..model.outcome import FAILED, FASTER, MISSING, SKIPPED, SLOWER, TOO_NOISY, UNCHANGED, Outcome
-from ..model.units import format_figure
 from ..model.verdict import Verdict
 from ..results.files import write_atomically
-from .terminal import console
+from .terminal import clear_progress, console, printable
 
-_COLUMNS = ("verdict", "case", "base", "head", "time ratio", "95% interval")
+_COLUMNS = ("verdict", "case", "base", "head", "ratio", "95% interval")
+_SUITE_COLUMNS = ("suite", "cases", "geometric mean", "95% interval")
 _COLOURS = {FAILED: "red", MISSING: "red", SLOWER: "red", TOO_NOISY: "yellow", FASTER: "green"}
 _QUIET = (UNCHANGED, SKIPPED)
-_CPU_PROFILER = "perf record -g"
 _GPU_PROFILER = "ncu --set full --kernel-name regex:^(?!cupy_) --launch-count 3"
+# Names that a section lists before it only counts.
+_LISTED = 3
+
+
+class Section(NamedTuple):
+    title: str
+    facts: Sequence[str]
+    commands: dict[str, str] = {}
 
 
 def show(verdict: Verdict, only_changed: bool = False, by_name: bool = False) -> None:
+    clear_progress()
     terminal = console()
-    terminal.print(f"\nbase  {verdict.titles[0]}\nhead  {verdict.titles[1]}", soft_wrap=True)
-    outcomes = verdict.outcomes
+
+    def line(text: str, style: str = "") -> None:
+        terminal.print(printable(text), style=style, soft_wrap=True)
+
+    def table(columns: Sequence[str], rows: list[list[str]], styles: Sequence[str | None]) -> None:
+        drawn = Table(box=box.SIMPLE_HEAD)
+        for column in columns:
+            is_text = column in ("verdict", "case", "suite")
+            drawn.add_column(column, justify="left" if is_text else "right", overflow="fold")
+        for row, style in zip(rows, styles, strict=True):
+            drawn.add_row(*(Text(printable(cell)) for cell in row), style=style)
+        if rows:
+            terminal.print(drawn)
+
+    line(f"\nbase  {verdict.titles[0]}\nhead  {verdict.titles[1]}")
+    outcomes = _timed(verdict)
     if only_changed:  # yet never an empty table: then the rest is all there is to see
         outcomes = [o for o in outcomes if o.verdict not in _QUIET] or outcomes
-    table = Table(box=box.SIMPLE_HEAD)
-    for column in _COLUMNS:
-        table.add_column(
-            column, justify="left" if column in _COLUMNS[:2] else "right", overflow="fold"
-        )
-    for outcome in sorted(outcomes, key=lambda o: o.case.name) if by_name else outcomes:
-        table.add_row(*map(Text, _row(verdict, outcome)), style=_COLOURS.get(outcome.verdict))
-    terminal.print(table)
-    for title, lines, commands in _details(verdict):
-        terminal.print(title, style="bold", soft_wrap=True)
-        for line in lines + [f"{purpose}: {command}" for purpose, command in commands.items()]:
-            terminal.print(f"  {line}", soft_wrap=True)
+    outcomes = sorted(outcomes, key=lambda o: o.case.name) if by_name else outcomes
+    table(
+        _COLUMNS, [_row(verdict, o) for o in outcomes], [_COLOURS.get(o.verdict) for o in outcomes]
+    )
+    table(_SUITE_COLUMNS, suites := _suite_rows(verdict), [None] * len(suites))
+    for title, facts, commands in _sections(verdict):
+        line(title, "bold")
+        for fact in [*facts, *(f"{purpose}: {command}" for purpose, command in commands.items())]:
+            line(f"  {fact}")
     code, reason = verdict.conclusion
-    terminal.print(_tally(verdict))
-    terminal.print(reason, style="bold red" if code else "bold green")
+    line(_tally(verdict))
+    line(reason, "bold red" if code else "bold green")
 
 
 def write(verdict: Verdict, folder: Path) -> None:
@@ -52,28 +75,30 @@ def write(verdict: Verdict, folder: Path) -> None:
 
 
 def as_markdown(verdict: Verdict) -> str:
-    def table(outcomes: list[Outcome]) -> list[str]:
-        rows = [[_escaped(cell) for cell in _row(verdict, outcome)] for outcome in outcomes]
-        rows = [list(_COLUMNS), ["---"] * 2 + ["--:"] * 4, *rows]
-        return [*(f"| {' | '.join(row)} |" for row in rows), ""]
+    def table(columns: Sequence[str], rows: list[list[str]]) -> list[str]:
+        rule = ["---" if column in ("verdict", "case", "suite") else "--:" for column in columns]
+        lines = [columns, rule, *([_escaped(cell) for cell in row] for row in rows)]
+        return [*(f"| {' | '.join(cells)} |" for cells in lines), ""] if rows else []
 
     base, head = map(_escaped, verdict.titles)
     lines = [f"## {verdict.conclusion[1]}", "", f"- base: {base}", f"- head: {head}"]
     lines += [f"- {_escaped(verdict.machine)}: {_tally(verdict)}", ""]
-    if notable := [outcome for outcome in verdict.outcomes if outcome.verdict not in _QUIET]:
-        lines += table(notable)
-    for title, facts, commands in _details(verdict):
+    lines += table(_COLUMNS, [_row(verdict, o) for o in _timed(verdict) if o.verdict not in _QUIET])
+    for title, facts, commands in _sections(verdict):
         lines += [f"**{_escaped(title)}**", "", *(f"- {_escaped(fact)}" for fact in facts), ""]
         for purpose, command in commands.items():
-            lines += [f"To {purpose}:", "", f"    {command}", ""]
-    if quiet := [outcome for outcome in verdict.outcomes if outcome.verdict in _QUIET]:
-        lines += ["<details><summary>The other cases</summary>", "", *table(quiet), "</details>"]
+            lines += [f"To {purpose}:", "", f"    {printable(command)}".replace("\n", "\n    "), ""]
+    lines += table(_SUITE_COLUMNS, _suite_rows(verdict))
+    if quiet := [_row(verdict, o) for o in _timed(verdict) if o.verdict in _QUIET]:
+        summary = "<details><summary>The other cases</summary>"
+        lines += [summary, "", *table(_COLUMNS, quiet), "</details>"]
     return "\n".join(lines) + "\n"
 
 
 def as_json(verdict: Verdict) -> str:
     def described(outcome: Outcome) -> dict[str, Any]:
         low, high = outcome.interval or (None, None)
+        base, head = (f if f is not None and math.isfinite(f) else None for f in outcome.figures)
         return {
             "name": outcome.case.name,
             "environment": outcome.environment,
@@ -83,10 +108,13 @@ def as_json(verdict: Verdict) -> str:
             "low": low,
             "high": high,
             "pairs": outcome.pairs,
-            **dict(zip(("base", "head"), outcome.figures, strict=True)),
+            "base": base,
+            "head": head,
+            "difference": None if base is None or head is None else head - base,
             "accepted": outcome.accepted,
+            "blocks": outcome.blocks,
             "detail": outcome.detail,
-            "resources": dict(zip(("base", "head"), outcome.resources, strict=False)),
+            "cause": outcome.cause,
             "commands": _commands(verdict, outcome) if outcome.verdict == SLOWER else {},
         }
 
@@ -100,19 +128,38 @@ def as_json(verdict: Verdict) -> str:
         "reason": reason,
         "notes": verdict.notes,
         "benchmarks": verdict.suite_changes.listing,
+        "dependencies": _dependencies(verdict),
+        "suites": [mean._asdict() for mean in verdict.suite_means],
         "cases": [described(outcome) for outcome in verdict.outcomes],
     }
-    return json.dumps(document, indent=1) + "\n"
+    return json.dumps(document, indent=1, allow_nan=False) + "\n"
+
+
+def _timed(verdict: Verdict) -> list[Outcome]:
+    """Without the cases that were not run because the code is the same."""
+    return [o for o in verdict.outcomes if o.pairs or o.verdict != UNCHANGED]
 
 
 def _row(verdict: Verdict, outcome: Outcome) -> list[str]:
-    several = any(other.environment != outcome.environment for other in verdict.outcomes)
+    case, (base, head) = outcome.case, outcome.figures
+    word, label, ratio, interval = outcome.word, case.label, outcome.ratio, outcome.interval
+    if outcome.accepted or (not outcome.blocks and outcome.verdict not in _QUIET):
+        word += " (accepted)" if outcome.accepted else " (report-only)"
+    if len({other.environment for other in verdict.outcomes if other.environment}) > 1:
+        label += f" [{outcome.environment}]"
+    if ratio and case.higher_is_better and not units.is_speed(case.unit):  # a score has no time
+        ratio, interval = 1 / ratio, interval and (1 / interval[1], 1 / interval[0])
+    change = "" if ratio is None else f"{ratio:.3f}"
+    if ratio is None and base is not None and head is not None and head != base:
+        change = f"{head - base:+.4g}"
+    figures = (units.format_figure(value, case.unit) for value in (base, head))
+    return [word, label, *figures, change, "{:.3f}–{:.3f}".format(*interval) if interval else ""]
+
+
+def _suite_rows(verdict: Verdict) -> list[list[str]]:
     return [
-        outcome.verdict + (" (accepted)" if outcome.accepted else ""),
-        outcome.case.label + (f" [{outcome.environment}]" if several else ""),
-        *(format_figure(value, outcome.case.unit) for value in outcome.figures),
-        "" if outcome.ratio is None else f"{outcome.ratio:.3f}",
-        "" if outcome.interval is None else "{:.3f}–{:.3f}".format(*outcome.interval),
+        [mean.name, str(mean.cases), f"{mean.ratio:.3f}", f"{mean.low:.3f}–{mean.high:.3f}"]
+        for mean in verdict.suite_means
     ]
 
 
@@ -120,52 +167,60 @@ def _tally(verdict: Verdict) -> str:
     return ", ".join(f"{count} {name}" for name, count in verdict.counts.items()) or "no cases"
 
 
-def _details(verdict: Verdict) -> list[tuple[str, list[str], dict[str, str]]]:
-    """Sections of a title, facts and commands."""
+def _dependencies(verdict: Verdict) -> dict[str, tuple[str | None, str | None]]:
+    return {name: pair for each in verdict.outcomes for name, pair in each.dependencies.items()}
+
+
+def _sections(verdict: Verdict) -> list[Section]:
+    # Cases stand together whose first line of cause names the same function.
+    by_cause, by_remark = defaultdict(list), defaultdict(list)
+    for outcome in verdict.slowdowns:
+        first = re.sub(r":\d+ in ", " in ", outcome.cause[0]) if outcome.cause else ""
+        by_cause[first.partition(": ")[0] or outcome.case.benchmark["name"]].append(outcome)
     sections = [
-        (o.case.name, _resource_changes(o), _commands(verdict, o)) for o in verdict.slowdowns
+        Section(
+            ", ".join(_few([o.case.label for o in group])), worst.cause, _commands(verdict, worst)
+        )
+        for group in by_cause.values()
+        for worst in group[:1]
     ]
-    remarks: dict[str, list[str]] = {}
+    if packages := _dependencies(verdict):
+        changes = [f"{n} {old or 'none'} → {new or 'none'}" for n, (old, new) in packages.items()]
+        sections.append(Section("Packages that differ", changes))
     for outcome in verdict.outcomes:
-        remark = f"Accepted: {outcome.accepted}" if outcome.accepted else outcome.detail
-        if remark:
-            remarks.setdefault(remark, []).append(outcome.case.name)
-    for remark, names in remarks.items():
-        more = [f"and {len(names) - 3} more"] if len(names) > 3 else []
-        sections.append((remark, names[:3] + more, {}))
+        if remark := f"Accepted: {outcome.accepted}" if outcome.accepted else outcome.detail:
+            by_remark[remark].append(outcome.case.name)
+    for remark, names in by_remark.items():
+        title, *output = remark.splitlines()
+        sections.append(Section(title, output + _few(names)))
     for change, names in verdict.suite_changes.listing.items():
-        sections.append((f"Benchmarks {change} since base", names, {}))
-    if verdict.notes:
-        sections.append(("Notes", verdict.notes, {}))
-    return sections
+        sections.append(Section(f"Benchmarks {change} since base", names))
+    return [*sections, Section("Notes", verdict.notes)] if verdict.notes else sections
 
 
-def _resource_changes(outcome: Outcome) -> list[str]:
-    base, head = outcome.resources or ({}, {})
-    lines = []
-    for kernel in {**base, **head}:
-        before, after = base.get(kernel, {}), head.get(kernel, {})
-        amounts = [
-            f"{name} {before.get(name, 'none')} → {after.get(name, 'none')}"
-            for name in {**before, **after}
-        ]
-        lines.append(f"{kernel}: {', '.join(amounts)}")
-    return lines
+def _few(names: list[str]) -> list[str]:
+    return (
+        names if len(names) <= _LISTED else [*names[:_LISTED], f"and {len(names) - _LISTED} more"]
+    )
 
 
 def _commands(verdict: Verdict, outcome: Outcome) -> dict[str, str]:
     case = outcome.case
-    if case.harness:
-        profiler = _GPU_PROFILER if case.is_timed_by_gpu else _CPU_PROFILER
-        commit = ["--at", verdict.head[:12]] if verdict.head else []
-        profile = [*profiler.split(), "accelkern", "loop", *commit, case.pattern]
-    else:
-        profile = ["asv", "profile", case.pattern, verdict.head or "--python=same"]
-    reproduce = [*verdict.command, case.pattern]
-    return {"reproduce": shlex.join(reproduce), "profile": shlex.join(profile)}
+    commands = {"reproduce": shlex.join([*verdict.command, case.pattern])}
+    loop = [
+        "accelkern",
+        "loop",
+        *(["--at", verdict.head[:12]] if verdict.head else []),
+        case.pattern,
+    ]
+    if case.is_timed_by_gpu:
+        commands["profile"] = shlex.join([*_GPU_PROFILER.split(), *loop])
+    elif outcome.cause:
+        commands["profile"] = shlex.join([*loop, "--flame-graph", "profile.svg"])
+    return commands
 
 
 def _escaped(text: str) -> str:
     """Text that Markdown shows as it is; the joiner keeps GitHub from mentioning anybody."""
-    plain = re.sub(r"([\\`*_\[\]<>|&~$#!:])", r"\\\1", " ".join(text.split()))
+    plain = re.sub(r"([\\`*_\[\]<>|&~$#!:])", r"\\\1", " ".join(printable(text).split()))
     return plain.replace("@", "@\N{WORD JOINER}")

@@ -13,11 +13,24 @@ from scipy.special import stdtrit
 
 from ..model.outcome import FASTER, SLOWER, TOO_NOISY, UNCHANGED
 
+CONFIDENCE = 0.95
 # The chance, over a whole suite, of calling any case slower when none is.
 FALSE_ALARM_RATE = 0.01
-# The numbers of fresh pairs at which a suspect is judged. Each look spends part of that chance.
-LOOKS = (3, 4, 6, 8, 11, 15, 20)
-CONFIDENCE = 0.95
+# The numbers of fresh pairs at which a change may be confirmed. Each spends part of that chance.
+# Where each process picks one of two speeds, fewer than five would too often agree by chance.
+LOOKS = (5, 6, 8, 11, 15, 20, 27, 36, 48, 64)
+# A case that still points to a slowdown fails the change, so it gets more chances to clear itself.
+MOST_PAIRS = 160
+# A count that comes out exactly the same each time needs fewer.
+_EXACT_PAIRS = 3
+# The luck of the suite's other cases counts as two observations of a case's own, and being
+# known from many cases, adds degrees of freedom.
+_LUCK_WEIGHT, _LUCK_FREEDOM = 2, 12
+# A guess at that luck counts as this many cases.
+_GUESS_WEIGHT = 4
+# A screen that is this many thresholds off is never written off as bad luck.
+_LARGE = 4
+_MAD_TO_DEVIATION, _MEDIAN_OVER_MEAN_ERROR = 1.4826, 1.2533
 
 
 class Estimate(NamedTuple):
@@ -33,44 +46,86 @@ class Estimate(NamedTuple):
 def within_pair(turns: Sequence[float]) -> Estimate:
     """The median, with an error from a spread that disturbed turns do not move."""
     median = statistics.median(turns)
-    deviation = 1.4826 * statistics.median(abs(turn - median) for turn in turns)
-    return Estimate(median, 1.2533 * deviation / math.sqrt(len(turns)), len(turns) - 1)
+    deviation = _MAD_TO_DEVIATION * statistics.median(abs(turn - median) for turn in turns)
+    error = _MEDIAN_OVER_MEAN_ERROR * deviation / math.sqrt(len(turns))
+    return Estimate(median, error, len(turns) - 1)
 
 
-def across_pairs(ratios: Sequence[float]) -> Estimate:
-    """The trimmed mean with Tukey and McLaughlin's error, so that one wild pair decides nothing."""
-    count = len(ratios)
-    cut = count // 7
-    kept = sorted(ratios)[cut : count - cut]
-    winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
-    squares = statistics.variance(winsorised) * (count - 1)
-    error = math.sqrt(squares / (len(kept) * (len(kept) - 1)))
-    return Estimate(statistics.fmean(kept), error, len(kept) - 1)
+def across_pairs(ratios: Sequence[float], luck: float | None = None) -> Estimate:
+    """The trimmed mean with Tukey and McLaughlin's error, so that one wild pair decides nothing.
 
-
-def is_suspect(screen: Estimate, threshold: float) -> bool:
-    """Half the threshold is left for the luck of the one pair that screens."""
-    size = abs(screen.value)
-    if screen.freedom == 0:
-        return size != 0
-    return size > threshold / 2 or size + screen.margin() > threshold
-
-
-def judge(ratios: Sequence[float], threshold: float, suspects: int) -> str | None:
-    """The verdict from fresh pairs, or None while more are needed.
-
-    The screen's own ratio is not among them: having picked the suspect, it is biased.
+    `luck` is the deviation to expect of a pair. With it, even one pair gives an interval.
     """
-    if len(ratios) not in LOOKS:
-        return None
-    estimate = across_pairs(ratios)
-    size = abs(estimate.value)
-    if size >= threshold and size > estimate.margin(FALSE_ALARM_RATE / (suspects * len(LOOKS))):
-        return by_size(estimate.value, threshold)
-    if size + estimate.margin() < threshold:
-        return UNCHANGED
-    return TOO_NOISY if len(ratios) == LOOKS[-1] else None
+    cut = len(ratios) // 7
+    kept = sorted(ratios)[cut : len(ratios) - cut]
+    winsorised = [kept[0]] * cut + kept + [kept[-1]] * cut
+    squares, freedom = statistics.pvariance(winsorised) * len(ratios), len(kept) - 1
+    if luck is None:
+        variance = squares / freedom if freedom else math.inf
+    else:
+        variance = (squares + _LUCK_WEIGHT * luck**2) / (freedom + _LUCK_WEIGHT)
+        freedom += _LUCK_FREEDOM
+    return Estimate(statistics.fmean(kept), math.sqrt(variance / len(kept)), freedom)
+
+
+def typical_luck(screens: Sequence[float], guess: float) -> float:
+    """The deviation of one pair's ratio, from like cases, most of which have not changed."""
+    seen = _MAD_TO_DEVIATION * statistics.median_low(map(abs, screens)) if screens else guess
+    seen = min(seen, 3 * guess)  # more than that is a change to most cases, not luck
+    weights = _GUESS_WEIGHT, len(screens)
+    return math.sqrt(statistics.fmean([guess**2, seen**2], weights))
+
+
+class Judgement(NamedTuple):
+    verdict: str
+    estimate: Estimate
+    # Whether more pairs are needless, or unlikely to help.
+    is_final: bool
+
+
+def judge(
+    screen: Estimate, fresh: Sequence[float], threshold: float, luck: float | None, suspects: int
+) -> Judgement:
+    """What is known of a case from the pair that screened it and the fresh pairs since.
+
+    Only fresh pairs can confirm a change: the screen's ratio picked the suspect, so it is biased.
+    For ruling a slowdown out, that bias is on the safe side.
+    """
+    if luck is not None:
+        luck = math.hypot(luck, screen.error)
+    together = across_pairs([screen.value, *fresh], luck)
+    estimates = [together]
+    if len(fresh) >= 2:
+        estimates.append(across_pairs(fresh, luck))
+    best = estimates[-1]
+
+    is_exact = len(fresh) == _EXACT_PAIRS and screen.error == 0 and set(fresh) == {screen.value}
+    if len(fresh) in LOOKS or is_exact:
+        own = across_pairs(fresh)
+        tail = FALSE_ALARM_RATE / (max(suspects, 1) * len(LOOKS))
+        if abs(own.value) >= threshold and abs(own.value) > own.margin(tail):
+            return Judgement(by_size(own.value, threshold), own if is_exact else best, True)
+
+    may_drop_screen = screen.value < _LARGE * threshold
+    for estimate in estimates[::-1] if may_drop_screen else [together]:
+        if (upper := estimate.value + estimate.margin()) <= threshold:
+            if estimate.value > -threshold:
+                return Judgement(UNCHANGED, estimate, True)
+            # A gain is worth a few pairs, but no more than that.
+            has_had_enough = len(fresh) >= LOOKS[0]
+            is_faster = has_had_enough and upper < -threshold / 2
+            return Judgement(FASTER if is_faster else UNCHANGED, estimate, has_had_enough)
+
+    points_to_slowdown = best.value >= max(threshold, best.margin())
+    doubtful = Judgement(
+        TOO_NOISY, best, len(fresh) >= (MOST_PAIRS if points_to_slowdown else LOOKS[-1])
+    )
+    if len(fresh) < LOOKS[2] or best.value >= threshold:
+        return doubtful
+    is_just_below = best.margin() < threshold / 5
+    is_hopeless = best.margin() * math.sqrt(len(fresh) / LOOKS[-1]) > threshold
+    return doubtful._replace(is_final=doubtful.is_final or is_just_below or is_hopeless)
 
 
 def by_size(value: float, threshold: float) -> str:
-    return UNCHANGED if abs(value) < threshold else SLOWER if value > 0 else FASTER
+    return UNCHANGED if abs(value) < threshold or value == 0 else SLOWER if value > 0 else FASTER

@@ -29,13 +29,15 @@ def test_slowdowns_thresholds_and_the_report(toy):
     ]
     assert [each["verdict"] for each in report["cases"]] == ["slower", "slower", "faster"]
     worst = report["cases"][0]
-    assert (worst["base"], worst["head"], worst["ratio"], worst["pairs"]) == (100, 50, 2, 3)
+    assert (worst["base"], worst["head"], worst["ratio"], worst["pairs"]) == (100, 50, 2, 4)
     assert worst["commands"]["reproduce"] in output and worst["commands"]["profile"] in output
     markdown = (toy.folder / ".asv/reports/verdict.md").read_text()
     assert "| slower | rates.Rate cpu alpha 1 | 100.0 GB/s | 50.00 GB/s | 2.000 |" in markdown
     assert "<b>" not in markdown and "@all" not in markdown
 
-    assert " calls" in toy.run(*shlex.split(worst["commands"]["profile"])[3:], "--seconds=0")
+    assert " calls" in toy.run(*shlex.split(worst["commands"]["profile"]), "--seconds=0.2")
+    assert "alpha" in (toy.folder / "profile.svg").read_text()
+    (toy.folder / "profile.svg").unlink()
     toy.run(*shlex.split(worst["commands"]["reproduce"]), status=1)
     assert toy.verdicts() == {case("alpha"): "slower"}
     # asv's own default, which counts only when it is typed.
@@ -56,7 +58,7 @@ def test_a_crash_a_hang_or_a_wrong_result_fails_that_case_alone(toy):
     assert toy.verdicts() == {case("alpha"): "failed"}
 
     toy.commit_speeds()
-    toy.asv("continuous", "HEAD")
+    assert "since base fails: 1 case" in toy.asv("continuous", "HEAD")
     assert toy.verdicts() == {case("alpha"): "mended"}
 
 
@@ -68,8 +70,8 @@ def test_commits_that_do_not_build(toy):
 
     assert "does not build" in toy.asv("continuous", "HEAD~1", status=2)
     assert set(toy.verdicts().values()) == {"failed"}
-    toy.asv("continuous", "HEAD")
-    assert set(toy.verdicts().values()) == {"mended"}
+    toy.commit_speeds(alpha=50)
+    assert "so base is its ancestor" in toy.asv("continuous", "HEAD~2", "HEAD", status=1)
 
 
 def test_an_acceptance_holds_for_its_own_change_alone(toy):

@@ -121,5 +121,7 @@ def test_a_shallow_clone_and_a_missing_branch_get_their_fix(toy):
     assert "git fetch --unshallow" in clone.asv("run", "HEAD~2..HEAD", status=1)
     assert "git fetch --unshallow" in clone.asv("continuous", "HEAD", status=2)
     assert "git fetch --unshallow" in clone.asv("continuous", "origin/main", "HEAD", status=2)
-    assert "git branch main origin/main" in clone.asv("continuous", "main", "HEAD", status=2)
-    assert "git branch main origin/main" in clone.asv("run", status=1)
+    assert "git branch main origin/main" in clone.asv("run", "main..HEAD", status=1)
+    assert "Benchmarking" in clone.asv("run")
+    output = clone.run("accelkern", "history", status=2)
+    assert "git fetch --unshallow" in output and "local branch" not in output

@@ -32,7 +32,7 @@ def test_the_table_and_the_json_of_the_packaged_suite(anywhere, backend):
         (["bench", "no such case"], "matches 'no such case'. The suite has:"),
         (["bench", "("], "not a regular expression"),
         (["bench", "--against", "HEAD"], "needs a git checkout"),
-        (["loop", "triad"], "must match one harness case"),
+        (["loop", "triad"], "must match one case"),
     ],
 )
 def test_mistakes_are_named(anywhere, arguments, message):

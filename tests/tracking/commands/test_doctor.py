@@ -34,7 +34,7 @@ def test_a_card_with_no_driver(target, tmp_path, monkeypatch):
 
 
 def test_a_cupy_that_does_not_match_the_driver(target, tmp_path, monkeypatch):
-    monkeypatch.setattr(gpu, "installed", lambda: gpu.Gpu("T4", 0, "", "", 12020))
+    monkeypatch.setattr(gpu, "installed", lambda: gpu.Gpu("T4", 0, "", "", 12020, (7, 5)))
     (tmp_path / "cupy.py").write_text("raise RuntimeError('cudaErrorInsufficientDriver')")
     (fault,) = doctor.gpu_faults(
         dataclasses.replace(target, variables={"PYTHONPATH": str(tmp_path)})

@@ -13,7 +13,7 @@ from accelkern.tracking.experiment.worker import Target
 from accelkern.tracking.model.errors import UserError
 from tests.projects import clone_of_this_project
 
-CARD = gpu.Gpu("NVIDIA GeForce RTX 3060", 12 << 30, "0", "0", 12040)
+CARD = gpu.Gpu("NVIDIA GeForce RTX 3060", 12 << 30, "0", "0", 12040, (8, 6))
 
 
 @pytest.fixture
@@ -45,6 +45,13 @@ def suite(card, tmp_path, monkeypatch):
 def test_cupy_is_added_only_where_the_project_has_none(suite):
     assert tools.missing(suite, {}) == ["cupy-cuda12x[ctk]"]
     assert tools.missing(suite, {"cupy-cuda11x": "13"}) == []
+
+
+def test_cupy_fits_the_card_and_the_projects_own_cuda():
+    new = CARD._replace(cuda_version=13000)
+    assert tools.cuda_major(new, {}) == 13
+    assert tools.cuda_major(new._replace(capability=(7, 0)), {}) == 12
+    assert tools.cuda_major(new, {"nvidia-cublas-cu12": "12.8"}) == 12
 
 
 def test_a_cupy_that_does_not_work_is_an_error_with_a_way_out(suite, monkeypatch):

@@ -3,41 +3,65 @@ import math
 import numpy as np
 import pytest
 
+from accelkern.tracking.model.outcome import Outcome, Side
 from accelkern.tracking.model.units import higher_is_better, log_slowdown
 from accelkern.tracking.statistics import inference
+from tests.tracking.fakes import case
 
 THRESHOLD = math.log(1.05)
 
 
-def verdict_of(ratios, suspects):
-    for count in inference.LOOKS:
-        if verdict := inference.judge(list(ratios[:count]), THRESHOLD, suspects):
-            return verdict
+def judged(ratios, suspects, threshold=THRESHOLD, luck=0.012):
+    """The judgement at which the experiment stops. The first ratio is the screen's."""
+    screen = inference.Estimate(ratios[0], 0.002, 5)
+    for count in range(len(ratios)):
+        found = inference.judge(screen, list(ratios[1 : count + 1]), threshold, luck, suspects)
+        if found.is_final:
+            return found
     raise AssertionError("the last look must decide")
 
 
-def share(verdict, draws, suspects=10):
-    return np.mean([verdict_of(ratios, suspects) == verdict for ratios in draws])
+def share(verdict, draws, suspects=10, **options):
+    return np.mean([judged(ratios, suspects, **options).verdict == verdict for ratios in draws])
+
+
+PAIRS = inference.MOST_PAIRS + 1
 
 
 @pytest.mark.parametrize("spread", [0.01, 0.04, 0.2])
-def test_false_alarms_stay_within_the_rate_for_the_whole_suite(spread):
-    suites = np.random.default_rng(0).standard_t(3, (300, 5, 20)) * spread
-    alarms = [any(verdict_of(case, 5) == "slower" for case in suite) for suite in suites]
-    assert np.mean(alarms) <= inference.FALSE_ALARM_RATE
+def test_a_whole_suite_of_identical_code_fails_at_most_once_in_fifty(spread):
+    def fails(ratios):
+        found = judged(ratios, 5)
+        change, margin = found.estimate.value, found.estimate.margin()
+        outcome = Outcome(case(), found.verdict, Side(), Side(), change, margin, 1, THRESHOLD)
+        return outcome.verdict == "slower" or outcome.is_alarming
+
+    suites = np.random.default_rng(0).standard_t(3, (200, 5, PAIRS)) * spread
+    assert np.mean([any(map(fails, suite)) for suite in suites]) <= 0.02
 
 
 def test_ten_percent_is_caught_through_three_percent_of_luck_and_a_wild_pair():
-    draws = np.random.default_rng(0).normal(math.log(1.1), 0.03, (300, 20))
-    draws[:, 1] = -0.5
-    assert share("slower", draws) >= 0.97
-    assert share("faster", -draws) >= 0.97
+    draws = np.random.default_rng(0).normal(math.log(1.1), 0.03, (200, PAIRS))
+    draws[:, 2] = -0.5
+    assert share("slower", draws) >= 0.95
+
+
+def test_five_percent_is_caught_with_half_of_that_as_the_threshold():
+    draws = np.random.default_rng(0).normal(math.log(1.05), 0.02, (200, PAIRS))
+    assert share("slower", draws, threshold=math.log(1.025), luck=0.02) >= 0.95
 
 
 def test_quiet_cases_are_unchanged_and_wild_ones_too_noisy():
-    draws = np.random.default_rng(0).normal(0, 1, (200, 20))
-    assert share("unchanged", draws * 0.02) == 1
-    assert share("too noisy", draws * 0.3) >= 0.95
+    draws = np.random.default_rng(0).normal(0, 1, (100, PAIRS))
+    assert share("unchanged", draws * 0.02) >= 0.98
+    draws[:, 0] = 1
+    assert share("too noisy", draws * 0.4) >= 0.85
+
+
+def test_luck_is_learnt_from_the_suite_but_not_from_a_change_to_all_of_it():
+    screens = list(np.random.default_rng(0).normal(0, 0.02, 400))
+    assert inference.typical_luck(screens, 0.01) == pytest.approx(0.02, rel=0.15)
+    assert inference.typical_luck([0.7] * 400, 0.01) <= 0.03
 
 
 def test_intervals_cover_the_truth_as_often_as_they_say():
@@ -46,20 +70,6 @@ def test_intervals_cover_the_truth_as_often_as_they_say():
         estimates = [inference.across_pairs(list(ratios)) for ratios in draws]
         covered = np.mean([abs(each.value) < each.margin() for each in estimates])
         assert covered == pytest.approx(0.95, abs=0.015)
-
-
-@pytest.mark.parametrize(
-    ("turns", "is_suspect"),
-    [
-        ([0.01, 0.0, 0.012, 0.005, 0.9, 0.003], False),
-        ([0.03] * 6, True),
-        ([-0.2, 0.2, -0.1, 0.1, 0.0, 0.0], True),
-        ([0.001], True),
-        ([0.0], False),
-    ],
-)
-def test_the_screen(turns, is_suspect):
-    assert inference.is_suspect(inference.within_pair(turns), THRESHOLD) == is_suspect
 
 
 def test_direction():

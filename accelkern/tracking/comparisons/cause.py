@@ -1,0 +1,151 @@
+"""Where the added time of a confirmed slowdown goes, from profiles of base and head.
+
+py-spy samples a worker from outside, so nothing enters the project's environment. Each sample is
+charged to the deepest line of the project, or else of its benchmarks. Time in a library or in
+compiled code thus goes to the call that entered it.
+"""
+
+import contextlib
+import linecache
+import re
+import shutil
+import sysconfig
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ..experiment.worker import Target, WorkerProcess
+from ..model.errors import Failed, Skipped
+from ..model.outcome import Outcome
+from ..model.units import format_figure
+
+_SAMPLES_PER_SECOND = 1000
+# A doubled time shows in a short profile, and a few percent need a long one.
+_SECONDS, _LEAST_SECONDS, _MOST_SECONDS = 0.1, 0.2, 2.0
+_FEWEST_SAMPLES = 20
+# How many functions are named, and from which share of the added time.
+_FUNCTIONS, _LEAST_SHARE = 3, 0.15
+_FRAME = re.compile(r"(.*) \((.*):(\d+)\)")
+
+
+class Line(NamedTuple):
+    file: str  # as the project knows it
+    function: str
+    text: str
+
+
+class Profile(NamedTuple):
+    shares: Counter[Line]
+    numbers: dict[Line, int]
+    # The functions of other packages that each line spent its time in.
+    callees: dict[Line, Counter[str]]
+    allocated: int
+
+
+def py_spy(output: Path, *options: str) -> list[str]:
+    """The command that profiles a process, but for its id."""
+    program = shutil.which("py-spy", path=sysconfig.get_path("scripts")) or "py-spy"
+    return [program, "record", "--idle", "--output", str(output), *options]
+
+
+def explain(targets: Sequence[Target], outcomes: Sequence[Outcome]) -> None:
+    """Give each of the slowdowns its `cause`. The verdict stands without it."""
+    with contextlib.ExitStack() as stack:
+        workers = [stack.enter_context(target.start()) for target in targets]
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        for outcome in outcomes:
+            try:
+                base, head = _profiles(workers, outcome, scratch)
+                outcome.cause = describe(base, head, outcome.ratio or 1)
+            except (Failed, Skipped, OSError) as error:
+                outcome.cause = [f"No profile: {error}"]
+
+
+def describe(base: Profile, head: Profile, ratio: float) -> list[str]:
+    """The functions that account for the added time, each by the line that gained most."""
+    added: dict[tuple[str, str], dict[Line, float]] = defaultdict(dict)
+    for line in {*base.shares, *head.shares}:
+        gain = head.shares[line] * ratio - base.shares[line]
+        added[line.file, line.function][line] = gain
+    growth = {function: sum(lines.values()) for function, lines in added.items()}
+    # Where time also moved from one function to another, the gains add up to more than the change.
+    total = max(ratio - 1, sum(gain for gain in growth.values() if gain > 0))
+    causes: list[str] = []
+    for function in sorted(growth, key=growth.__getitem__, reverse=True)[:_FUNCTIONS]:
+        if growth[function] <= 0 or (causes and growth[function] < _LEAST_SHARE * total):
+            break
+        line = max(added[function], key=added[function].__getitem__)
+        is_new = not any((each.file, each.function) == function for each in base.shares)
+        text = f"{line.file}:{head.numbers[line]} in {line.function}: {line.text}"
+        remarks = [f"{growth[function] / total:.0%} of the added time"]
+        remarks += ["not seen on base"] if is_new else []
+        remarks += [f"in {name}" for name, _ in head.callees[line].most_common(1) if name]
+        causes.append(f"{text}  ({', '.join(remarks)})")
+    before, after = (format_figure(side.allocated, "bytes") for side in (base, head))
+    return [*causes, f"A call allocates at its peak: {before} → {after}"]
+
+
+def _profiles(workers: Sequence[WorkerProcess], outcome: Outcome, scratch: Path) -> list[Profile]:
+    seconds = min(max(_SECONDS / ((outcome.ratio or 2) - 1), _LEAST_SECONDS), _MOST_SECONDS)
+    options = "--format=raw", "--full-filenames", f"--rate={_SAMPLES_PER_SECOND}"
+    file, profiles = scratch / "stacks", []
+    for worker in workers:
+        worker.open(outcome.case.main, check=False)
+        worker.wait_until_open()
+        # Where set-up takes most of the time, few samples fall into the calls.
+        for duration in seconds, _MOST_SECONDS:
+            worker.ask("loop", seconds=duration, profiler=py_spy(file, *options))
+            stacks = _timed_stacks(file.read_text("utf-8", "replace"))
+            if stacks.total() >= _FEWEST_SAMPLES:
+                break
+        profiles.append(_summed(stacks, worker.target, worker.ask("allocated")))
+        worker.tear_down()
+    if not all(profile.shares for profile in profiles):
+        raise Skipped("no sample fell into the benchmark's own calls")
+    return profiles
+
+
+def _timed_stacks(folded: str) -> Counter[str]:
+    """From py-spy's lines of "frame;frame count", the parts below the worker's timing loop."""
+    stacks: Counter[str] = Counter()
+    for stack, _, count in (line.rpartition(" ") for line in folded.splitlines()):
+        if found := re.search(r"timed_calls \([^;]*;(.*)", stack):
+            stacks[found[1]] += int(count)
+    return stacks
+
+
+def _summed(stacks: Counter[str], target: Target, allocated: int) -> Profile:
+    profile = Profile(Counter(), {}, defaultdict(Counter), allocated)
+    for stack, count in stacks.items():
+        frames = [found.groups() for found in map(_FRAME.fullmatch, stack.split(";")) if found]
+        own = [
+            i
+            for i, (_, file, _) in enumerate(frames)
+            if target.home and Path(file).is_relative_to(target.home)
+        ]
+        own = own or [i for i, (_, file, _) in enumerate(frames) if not _is_library(file)]
+        if not own:
+            continue
+        function, file, number = frames[own[-1]]
+        line = Line(_short(file, target), function, linecache.getline(file, int(number)).strip())
+        profile.shares[line] += count / stacks.total()  # type: ignore[assignment]
+        profile.numbers[line] = int(number)
+        callee = frames[own[-1] + 1 :][:1]
+        profile.callees[line][
+            f"{callee[0][0]} of {_short(callee[0][1], target)}" if callee else ""
+        ] += count
+    return profile
+
+
+def _is_library(file: str) -> bool:
+    return bool(
+        re.search(r"[/\\](site-packages|harness|python\d[\d.]*)[/\\]|^<|worker_script", file)
+    )
+
+
+def _short(file: str, target: Target) -> str:
+    if Path(file).is_relative_to(target.suite.parent) and "site-packages" not in file:
+        return Path(file).relative_to(target.suite.parent).as_posix()
+    return re.split(r"site-packages/|python\d[\d.]*/", Path(file).as_posix())[-1]

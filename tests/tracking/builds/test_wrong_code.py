@@ -1,0 +1,147 @@
+"""Ways in which something other than the commit could be measured."""
+
+import subprocess
+import sys
+import zipfile
+
+import pytest
+
+from tests.projects import Project, case
+
+PYPROJECT = '[project]\nname = "toy"\nversion = "1"\n'
+
+
+def make_wheel(folder, name, version, source):
+    folder.mkdir(exist_ok=True)
+    info = f"{name}-{version}.dist-info"
+    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
+        wheel.writestr(f"{name}.py", source)
+        wheel.writestr(
+            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}"
+        )
+        wheel.writestr(
+            f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any"
+        )
+        wheel.writestr(f"{info}/RECORD", "")
+
+
+@pytest.mark.parametrize("install", [None, ["python -c pass", "pip install {wheel_file}"]])
+def test_each_commit_has_its_own_dependencies(toy, tmp_path, install):
+    wheels = tmp_path / "wheels"
+    toy.variables["PIP_FIND_LINKS"] = str(wheels)
+    toy.configure(install_command=install)
+    for name, version, speed in ("dep", 1, 100), ("dep", 2, 50), ("other", 1, 100):
+        make_wheel(wheels, name, version, f"SPEED = {speed}")
+    toy.edit("pyproject.toml", 'version = "1"', 'version = "1"\ndependencies = ["dep==1", "other"]')
+    toy.commit_speeds(alpha="__import__('dep').SPEED", beta="__import__('other').SPEED")
+    toy.asv("run")
+    make_wheel(wheels, "other", 2, "SPEED = 10")  # a release that the change knows nothing of
+    toy.edit("pyproject.toml", "dep==1", "dep==2")
+    head = toy.commit()
+
+    assert "dep 1 → 2" in toy.asv("continuous", "HEAD", status=1)
+    assert toy.verdicts() == {case("alpha"): "slower"}
+    assert toy.report()["dependencies"] == {"dep": ["1", "2"]}
+    assert toy.stored(head, ".meta")["versions"]["dep"] == "2"
+    assert len(list(toy.folder.glob(".asv/env/*/*/dependencies/*"))) == 2
+
+
+EXTENSION = """
+    #include <Python.h>
+    static PyObject* alpha(PyObject* module, PyObject* none) { return PyLong_FromLong(100); }
+    static PyMethodDef methods[] = {{"alpha", alpha, METH_NOARGS}, {NULL}};
+    static PyModuleDef module = {PyModuleDef_HEAD_INIT, "compiled", NULL, -1, methods};
+    PyMODINIT_FUNC PyInit_compiled(void) { return PyModule_Create(&module); }
+"""
+MESON = """
+    project('toy', 'c')
+    python = import('python').find_installation(pure: false)
+    python.extension_module('compiled', 'compiled.c', install: true, subdir: 'toy')
+    python.install_sources('toy/__init__.py', subdir: 'toy')
+"""
+
+
+def test_a_compiled_extension_with_an_editable_install(toy, tmp_path):
+    backend = '[build-system]\nrequires = ["meson-python"]\nbuild-backend = "mesonpy"\n'
+    toy.write("pyproject.toml", backend + PYPROJECT)
+    toy.write("meson.build", MESON)
+    toy.write("compiled.c", EXTENSION)
+    toy.write("toy/__init__.py", "from .compiled import alpha\n")
+    toy.write(".gitignore", ".asv\n__pycache__\nbuild\n")
+    toy.configure(build_command=None, install_command=None)
+    toy.commit()
+    # A Python that has this one's packages, and an import hook that rebuilds the checkout.
+    toy.python = toy.add_python(tmp_path / "developer")
+    toy.run("pip", "install", "--no-build-isolation", "--no-deps", "--editable", ".")
+    toy.edit("compiled.c", "100", "30")
+    assert "30" in toy.run("timeit", "-n1", "-r1", "import toy; print(toy.alpha())")
+
+    output = toy.run("accelkern", "bench", "alpha", "--against", "HEAD", status=1)
+    assert "100.0 GB/s" in output and "30.00 GB/s" in output
+    toy.commit()
+    toy.asv("continuous", "HEAD", "-b", "alpha", status=1)
+
+
+def test_a_module_from_the_wrong_place_fails_the_case(toy):
+    toy.write("benchmarks/__init__.py", f"import sys; sys.path.insert(0, {str(toy.folder)!r})")
+    toy.commit_speeds(alpha=50)
+    assert "not from the commit under test" in toy.asv("continuous", "HEAD", status=2)
+    assert "not from the commit under test" in toy.asv("run", status=2)
+
+
+def test_a_repo_that_is_a_url_means_the_checkout_that_the_command_runs_in(toy, tmp_path):
+    remote = tmp_path / "remote.git"
+    toy.configure(repo=remote.as_uri(), dvcs="git")
+    toy.commit(), toy.commit()
+    toy.git("clone", "--bare", ".", str(remote))
+    fork = Project(tmp_path / "fork")
+    fork.git("clone", str(toy.folder), ".")
+    fork.git("checkout", "--detach")
+    fork.edit("toy/__init__.py", "alpha(): return 100", "alpha(): return 50")
+    head = fork.commit()
+    fork.asv("continuous", "HEAD^1", "HEAD", status=1)
+    assert fork.report()["head"] == head
+
+
+def test_a_build_that_fails_once_is_tried_again(toy, tmp_path):
+    toy.commit_speeds(alpha=50)
+    toy.write(
+        "../flaky.py",
+        "import os, sys\nos.path.exists(sys.argv[1]) or sys.exit(os.mkdir(sys.argv[1]) or 1)",
+    )
+    flaky = f"python '{tmp_path}/flaky.py' '{tmp_path}/{{commit}}'"
+    toy.configure(build_command=[flaky, *toy.settings()["build_command"]])
+    toy.asv("continuous", "HEAD", status=1)
+    assert toy.verdicts() == {case("alpha"): "slower"}
+
+
+def test_a_project_that_changes_a_pin_of_the_matrix_fails_with_the_cause(toy, tmp_path):
+    """With real environments, and build requirements that asv would misread."""
+    for version in 1, 2:
+        make_wheel(tmp_path / "wheels", "toydep", version, f"SPEED = {version}")
+    links = " ".join([(tmp_path / "wheels").as_uri(), toy.variables.get("PIP_FIND_LINKS", "")])
+    toy.variables.update(ACCELKERN_HOST_PACKAGES="0", PIP_FIND_LINKS=links)
+    toy.git("rm", "-rq", "benchmarks")
+    toy.write("benchmarks/__init__.py", "")
+    toy.write(
+        "benchmarks/plain.py",
+        """
+        import importlib.util, accelkern.benchmarks.harness, numpy, toydep
+        def track_dep(): return toydep.SPEED
+        def track_numpy(): return int(numpy.__version__.replace(".", ""))
+        def track_numba(): return int(importlib.util.find_spec("numba") is not None)
+    """,
+    )
+    numpy = "1.26.4" if sys.version_info < (3, 13) else "2.1.0"
+    toy.configure(matrix={"req": {"toydep": "1", "numpy": numpy}})
+    toy.edit("pyproject.toml", '"setuptools"]', '"setuptools >= 61.0"]')
+    pinned = toy.commit()
+    toy.edit("pyproject.toml", 'version = "1"', 'version = "1"\ndependencies = ["toydep>1"]')
+    toy.commit()
+
+    assert "but `matrix` pins 1" in toy.asv("run", "HEAD~2..HEAD", status=2)
+    figures = {name: row[0][0] for name, row in toy.stored(pinned)["results"].items()}
+    assert list(figures.values()) == [1, 0, int(numpy.replace(".", ""))]
+    (python,) = toy.folder.glob(".asv/env/accelkern/*/bin/python")
+    shown = subprocess.check_output([python, "-m", "pip", "freeze", "--all"], text=True)
+    assert "setuptools==" in shown and "setuptools==61.0" not in shown
