@@ -80,7 +80,7 @@ def _check(src: Array, out: Array) -> None:
     arguments.check_array("src", src)
     arguments.check_array("out", out)
     if src.dtype != out.dtype or src.shape != out.shape:  # quicker than the call that names it
-        arguments.check_same_kind({"src": src, "out": out})
+        arguments.check_alike({"src": src, "out": out})
     arguments.check_plain_bytes("src", src.dtype)
     arguments.check_writable("out", out)
 

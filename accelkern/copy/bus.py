@@ -13,7 +13,7 @@ from ..runtime.layout import Shape, Strides
 from . import cuda, driver
 from .geometry import is_plain
 
-# Of one staging buffer. Downloads take half, since the cores would fall asleep waiting for more.
+# The size of a staging buffer. Downloads use half, or the cores would fall asleep between pieces.
 _PIECE_BYTES = 4 << 20
 # The device reads memory faster than it reads the cores' caches, 40 against 23 GB/s, so larger
 # copies than this are staged past them.

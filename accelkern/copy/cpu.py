@@ -52,7 +52,7 @@ def _entry() -> Callable:
             return entries.DECLINED
         if not cpython.is_plain_bytes(dtype):
             value_bytes = cpython.take_int(cpython.call_with(items[1], dtype))
-            if value_bytes != cpython.itemsize(dtype) or cpython.has_failed():
+            if value_bytes != cpython.itemsize(dtype) or cpython.error_is_set():
                 return entries.DECLINED
         out = cpython.output_for(src, arguments[1])
         if out == 0 or _copy(cpython.words_of(items[0]), src, out, out != arguments[1]):
@@ -72,7 +72,7 @@ def _copy(settings: Any, src: int, out: int, is_new: bool) -> bool:
     if not is_new and tiles.first_overlaps_itself(plan):
         return False
     if is_new or not tiles.first_clobbers_another(plan):
-        if not tiles.is_first(plan, 1):
+        if not tiles.is_same_as_first(plan, 1):
             _run(settings, plan, nbytes, is_new)
     elif tiles.is_contiguous(plan, nbytes):
         interpreter = cpython.release_gil() if nbytes > _LONG_MOVE_BYTES else 0

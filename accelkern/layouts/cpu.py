@@ -9,7 +9,7 @@ from ..runtime import probes, threads
 from . import cpu_vectors, cpu_views
 from .variants import COMPUTE_STEPS, VectorVariant, ViewVariant
 
-# Of each array. Enough to dwarf the cost of handing a chunk to a thread.
+# A chunk's bytes in each array: enough to dwarf the cost of handing a chunk to a thread.
 _CHUNK_BYTES = 128 << 10
 
 

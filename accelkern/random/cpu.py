@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..runtime import cpython, entries, host, jit, layout, threads
-from ..runtime.intrinsics import address_of, call_task, pointer, stack_room, stack_words
+from ..runtime.intrinsics import address_of, call_task, pointer, stack_buffer, stack_words
 from ..runtime.vectors import VECTOR_BYTES
 from . import axes
 from .cpu_loops import GROUP_BYTES, groups_task
@@ -32,9 +32,9 @@ _TILE_BYTES = _TILE_ROWS * GROUP_BYTES
 # Tiles of fewer elements cost more to set up than to copy.
 _SMALL_TILE = 128
 # With room for the groups that reach over its ends.
-_tile_on_stack = stack_room(_TILE_ROWS * _ROW_PITCH + 2 * GROUP_BYTES)
+_tile_on_stack = stack_buffer(_TILE_ROWS * _ROW_PITCH + 2 * GROUP_BYTES)
 # Beside a tile, the smallest stack has no room to spare. NumPy allows 64 axes.
-_coordinates_on_stack, _given_on_stack = stack_room(8 * 64), stack_room(8 * 4)
+_coordinates_on_stack, _given_on_stack = stack_buffer(8 * 64), stack_buffer(8 * 4)
 
 _GROUPS, _OUT, _SEED, _BLOCK, _SKIP, _OPTION = range(6)
 # A plan is a tuple: these settings, and a function that gives a strided array's job.

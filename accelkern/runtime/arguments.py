@@ -62,7 +62,7 @@ def check_same_place(arrays: Mapping[str, Array]) -> None:
             )
 
 
-def check_same_kind(arrays: Mapping[str, Array]) -> None:
+def check_alike(arrays: Mapping[str, Array]) -> None:
     check_same_dtype(arrays)
     check_same_shape(arrays)
 

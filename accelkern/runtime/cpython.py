@@ -74,8 +74,8 @@ _DOUBLE = ir.DoubleType()
 
 retain = _c_function("Py_IncRef", _VOID, _POINTER)
 release = _c_function("Py_DecRef", _VOID, _POINTER)  # 0 is allowed
-has_failed = _c_function("PyErr_Occurred", _POINTER)
-forget_failure = _c_function("PyErr_Clear", _VOID)
+error_is_set = _c_function("PyErr_Occurred", _POINTER)
+clear_error = _c_function("PyErr_Clear", _VOID)
 vectorcall = _c_function("PyObject_Vectorcall", _POINTER, _POINTER, _POINTER, WORD, _POINTER)
 call_with = _c_function("PyObject_CallOneArg", _POINTER, _POINTER, _POINTER)
 _new_bytes = _c_function("PyBytes_FromStringAndSize", _POINTER, _POINTER, WORD)
@@ -223,7 +223,7 @@ def store_scalar(value: int, dtype: int, is_float: bool, address: int) -> bool:
     fits = number != 0 and pack(dtype, address, number) == 0
     release(number)
     if not fits:
-        forget_failure()
+        clear_error()
     return fits
 
 
@@ -233,8 +233,8 @@ def as_unsigned(value: int) -> tuple[int, bool]:
     if type_of(value) != int_type():
         return 0, False
     bits = _unsigned(value)
-    if bits == -1 and has_failed():
-        forget_failure()
+    if bits == -1 and error_is_set():
+        clear_error()
         return 0, False
     return bits, True
 

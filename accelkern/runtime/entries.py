@@ -51,7 +51,7 @@ def _call() -> Callable:
     def body(owner: int, arguments: Any, count: int) -> int:
         items, _ = cpython.tuple_fields(owner)
         result = call_entry(cpython.low_64_bits(items[0]), items[1], arguments, count)
-        if cpython.has_failed():
+        if cpython.error_is_set():
             cpython.release(result)
             return 0
         if result == DECLINED:

@@ -67,7 +67,7 @@ def stack_words(typing: Any) -> Definition:
     return WORDS(), emit
 
 
-def stack_room(nbytes: int) -> Any:
+def stack_buffer(nbytes: int) -> Any:
     """Makes a function like `stack_words` that gives the address of this many bytes, on a line."""
 
     @intrinsic

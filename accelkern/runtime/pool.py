@@ -22,39 +22,43 @@ from .intrinsics import (
 
 LINE = 16  # words in the largest cache line, 128 bytes
 
-# Set when the pool starts. THREADS counts the caller, and is 0 before that.
-THREADS, STOPPING, NAP_LOCK = range(3)
-TAKEN = LINE
-# The job. EPOCH is odd while one is open.
+# Set when the pool starts. THREADS counts the caller, and is 0 before that. SLEEP_LOCK is held for
+# ever, so that waiting for it with a timeout is a portable sleep.
+THREADS, STOPPING, SLEEP_LOCK = range(3)
+# 1 while some caller has the workers.
+BUSY = LINE
+# The current job. EPOCH counts each opening and closing, so it is odd while a job is open.
+# The job's chunks are dealt into SHARES ranges, one for each thread that takes part.
 EPOCH, TASK, ARGUMENTS, COUNT, GRAIN, SHARES = range(2 * LINE, 2 * LINE + 6)
-# One line for each thread follows.
-SEATS = 3 * LINE
-NEXT_CHUNK, WORKING, ASLEEP, ALARM = range(4)
+# Each thread has a slot of one line: the next chunk of its share, two flags, and the lock that it
+# sleeps on.
+WORKER_SLOTS = 3 * LINE
+NEXT_CHUNK, WORKING, ASLEEP, WAKE_UP_LOCK = range(4)
 
 # About 0.1 ms: bridges the gap between two calls, yet frees the core for other libraries' threads.
 _SPINS = 4096
 _SPINS_BETWEEN_YIELDS = 256
-_NAP_MICROSECONDS = 20
-_FOR_EVER = -1
+_SLEEP_MICROSECONDS = 20
+_NO_TIMEOUT = -1
 
 
 @jit.helper
-def share_out(pool: Any, task: int, arguments: Any, count: int, grain: int) -> None:
+def run_in_parallel(pool: Any, task: int, arguments: Any, count: int, grain: int) -> None:
     """Run `task` over each chunk of range(count). Call it with the GIL, which it releases."""
     interpreter = cpython.release_gil()
     chunks = (count + grain - 1) // grain
     shares = min(pool[THREADS], chunks)
-    if shares > 1 and atomic_exchange(pool, TAKEN, 1) == 0:
+    if shares > 1 and atomic_exchange(pool, BUSY, 1) == 0:
         pool[TASK], pool[ARGUMENTS] = task, address_of(arguments)
         pool[COUNT], pool[GRAIN], pool[SHARES] = count, grain, shares
         for thread in range(shares):
-            pool[SEATS + thread * LINE + NEXT_CHUNK] = chunks * thread // shares
+            pool[WORKER_SLOTS + thread * LINE + NEXT_CHUNK] = chunks * thread // shares
         atomic_add(pool, EPOCH, 1)
         _work(pool, 0)
         atomic_add(pool, EPOCH, 1)
         for thread in range(1, pool[THREADS]):
-            _wait_for(pool, SEATS + thread * LINE)
-        atomic_exchange(pool, TAKEN, 0)
+            _wait_for(pool, WORKER_SLOTS + thread * LINE)
+        atomic_exchange(pool, BUSY, 0)
     else:  # a small job, or the cores are busy with another caller's
         for chunk in range(chunks):
             call_task(task, arguments, chunk * grain, min(count, (chunk + 1) * grain), chunk)
@@ -63,8 +67,8 @@ def share_out(pool: Any, task: int, arguments: Any, count: int, grain: int) -> N
 
 @jit.helper
 def serve(pool: Any, thread: int) -> None:
-    """A worker's life."""
-    seat = SEATS + thread * LINE
+    """A worker's main loop: work on each new job, spin for a while, then sleep until woken."""
+    slot = WORKER_SLOTS + thread * LINE
     served = idle = 0
     while atomic_load(pool, STOPPING) == 0:
         epoch = atomic_load(pool, EPOCH)
@@ -72,20 +76,20 @@ def serve(pool: Any, thread: int) -> None:
             served = epoch
             # Announce first and look again, so that a caller who has closed the job either
             # waits for this thread or is seen to have closed it.
-            atomic_exchange(pool, seat + WORKING, 1)
+            atomic_exchange(pool, slot + WORKING, 1)
             if atomic_load(pool, EPOCH) == epoch and thread < pool[SHARES]:
                 _work(pool, thread)
                 idle = 0
-            atomic_exchange(pool, seat + WORKING, 0)
+            atomic_exchange(pool, slot + WORKING, 0)
         elif idle < _SPINS:
             idle += 1
             _spin(idle)
         else:
-            atomic_exchange(pool, seat + ASLEEP, 1)
-            news = atomic_load(pool, EPOCH) != epoch or atomic_load(pool, STOPPING) != 0
+            atomic_exchange(pool, slot + ASLEEP, 1)
+            has_changed = atomic_load(pool, EPOCH) != epoch or atomic_load(pool, STOPPING) != 0
             # Whoever clears the flag owes the wake-up.
-            if not news or atomic_exchange(pool, seat + ASLEEP, 0) == 0:
-                cpython.acquire_lock(pool[seat + ALARM], _FOR_EVER, 0)
+            if not has_changed or atomic_exchange(pool, slot + ASLEEP, 0) == 0:
+                cpython.acquire_lock(pool[slot + WAKE_UP_LOCK], _NO_TIMEOUT, 0)
             idle = 0
 
 
@@ -99,15 +103,15 @@ def _spin(turn: int) -> None:
 
 @jit.helper
 def wake(pool: Any, thread: int) -> None:
-    seat = SEATS + thread * LINE
-    if atomic_load(pool, seat + ASLEEP) != 0 and atomic_exchange(pool, seat + ASLEEP, 0) != 0:
-        cpython.release_lock(pool[seat + ALARM])
+    slot = WORKER_SLOTS + thread * LINE
+    if atomic_load(pool, slot + ASLEEP) != 0 and atomic_exchange(pool, slot + ASLEEP, 0) != 0:
+        cpython.release_lock(pool[slot + WAKE_UP_LOCK])
 
 
 @jit.helper
 def held_lock() -> int:
     lock = cpython.new_lock()
-    cpython.acquire_lock(lock, _FOR_EVER, 0)
+    cpython.acquire_lock(lock, _NO_TIMEOUT, 0)
     return lock
 
 
@@ -122,7 +126,7 @@ def _work(pool: Any, thread: int) -> None:
     # Its own share first, which is in its cache from the last call; then what others have left.
     for turn in range(shares):
         share = (thread + turn) % shares
-        cursor, end = SEATS + share * LINE + NEXT_CHUNK, chunks * (share + 1) // shares
+        cursor, end = WORKER_SLOTS + share * LINE + NEXT_CHUNK, chunks * (share + 1) // shares
         while atomic_load(pool, cursor) < end:
             chunk = atomic_add(pool, cursor, 1)
             if chunk < end:
@@ -130,11 +134,11 @@ def _work(pool: Any, thread: int) -> None:
 
 
 @jit.helper
-def _wait_for(pool: Any, seat: int) -> None:
+def _wait_for(pool: Any, slot: int) -> None:
     spins = 0
-    while atomic_load(pool, seat + WORKING) != 0:
+    while atomic_load(pool, slot + WORKING) != 0:
         spins += 1
         if spins < _SPINS:
             _spin(spins)
         else:  # it may be waiting for this very core
-            cpython.acquire_lock(pool[NAP_LOCK], _NAP_MICROSECONDS, 0)
+            cpython.acquire_lock(pool[SLEEP_LOCK], _SLEEP_MICROSECONDS, 0)

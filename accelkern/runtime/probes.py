@@ -24,7 +24,7 @@ def check_arrays(arrays: Mapping[str, Array], dtypes: tuple[str, ...], contiguou
     The last array is the one that is written.
     """
     arguments.check_same_place(arrays)
-    arguments.check_same_kind(arrays)
+    arguments.check_alike(arrays)
     *_, (out_name, out) = arrays.items()
     arguments.check_dtype(out_name, out.dtype, dtypes)
     arguments.check_writable(out_name, out)

@@ -22,12 +22,12 @@ from .intrinsics import (
 
 # Numba reads the variable again whenever it compiles, but the pool cannot grow.
 _MOST_THREADS = numba.config.NUMBA_NUM_THREADS
-_POOL_WORDS = pool.SEATS + (_MOST_THREADS + 1) * pool.LINE
+_POOL_WORDS = pool.WORKER_SLOTS + (_MOST_THREADS + 1) * pool.LINE
 _storage = np.zeros(_POOL_WORDS, np.int64)
 _state = _storage[-_storage.ctypes.data // 8 % pool.LINE :]
 _state_address = linked_address("pool", _state.ctypes.data)
 
-_workers: dict[int, threading.Thread] = {}  # by their seats
+_workers: dict[int, threading.Thread] = {}  # by their slots
 _starting = threading.Lock()
 
 
@@ -66,7 +66,7 @@ def _run_entry() -> Callable:
             else:
                 words[position] = item + cpython.HEADER
         task, items = cpython.low_64_bits(arguments[0]), cpython.low_64_bits(arguments[1])
-        share_out(task, words, items, cpython.low_64_bits(arguments[2]))
+        run_in_parallel(task, words, items, cpython.low_64_bits(arguments[2]))
         cpython.retain(cpython.none())
         return cpython.none()
 
@@ -74,27 +74,27 @@ def _run_entry() -> Callable:
 
 
 @jit.helper
-def share_out(task: int, words: Any, count: int, grain: int) -> None:
+def run_in_parallel(task: int, words: Any, count: int, grain: int) -> None:
     """`run`, for entries."""
     if count > grain:
         started_threads()
-    pool.share_out(pointer(_state_address(), np.int64), task, words, count, grain)
+    pool.run_in_parallel(pointer(_state_address(), np.int64), task, words, count, grain)
 
 
 @jit.helper
 def run_chunks(task: int, words: Any, count: int, grain: int) -> None:
-    """Like `share_out`, but a single chunk keeps the GIL, which could take long to get back."""
+    """Like `run_in_parallel`, but a single chunk keeps the GIL, which is slow to get back."""
     if count <= grain:
         call_task(task, words, 0, count, 0)
     else:
-        share_out(task, words, count, grain)
+        run_in_parallel(task, words, count, grain)
 
 
 @jit.helper
 def started_threads() -> int:
     """How many threads share a job. Where starting them raises, the caller works alone."""
     state = pointer(_state_address(), np.int64)
-    if state[pool.THREADS] == 0 and not cpython.has_failed():
+    if state[pool.THREADS] == 0 and not cpython.error_is_set():
         cpython.release(cpython.vectorcall(_start_address(), 0, 0, 0))
     return max(state[pool.THREADS], 1)
 
@@ -107,9 +107,9 @@ def _lifecycle_task() -> Callable:
     def body(words: Any, _start: int, _stop: int, _chunk: int) -> None:
         state, action, thread = pointer(_state_address(), np.int64), words[0], words[1]
         if action == _PREPARE:
-            state[pool.NAP_LOCK] = pool.held_lock()
+            state[pool.SLEEP_LOCK] = pool.held_lock()
             for worker in range(1, thread):
-                state[pool.SEATS + worker * pool.LINE + pool.ALARM] = pool.held_lock()
+                state[pool.WORKER_SLOTS + worker * pool.LINE + pool.WAKE_UP_LOCK] = pool.held_lock()
         elif action == _SERVE:
             pool.serve(state, thread)
         else:
@@ -129,7 +129,7 @@ def _start() -> None:
     with _starting:
         if _state[pool.THREADS]:
             return
-        if not _state[pool.NAP_LOCK]:
+        if not _state[pool.SLEEP_LOCK]:
             _lifecycle(_PREPARE, thread_count())
         count = 1
         while count < thread_count():
@@ -156,7 +156,7 @@ _start_address = linked_address("start", id(_start))
 @atexit.register
 def _stop() -> None:
     """Workers must leave the compiled code before the interpreter frees it."""
-    if _state[pool.NAP_LOCK]:
+    if _state[pool.SLEEP_LOCK]:
         _lifecycle(_STOP, thread_count())
         for worker in list(_workers.values()):
             worker.join()

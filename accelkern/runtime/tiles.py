@@ -16,7 +16,7 @@ from .intrinsics import STACK_WORDS, address_of, call_task, pointer, stack_words
 
 MAX_CHUNKS = STACK_WORDS
 
-# A plan's words. SCALARS is its family's to set; a tile has three SIDES.
+# A plan's words. SCALARS is the address of a kernel's scalars, and SIDES the three sides of a tile.
 ARRAYS, RANK, EXCEEDS_CACHE, SCALARS, _LOOP, _TOTALS, _TILES, _GRAIN, SIDES = range(9)
 # The arrays' first addresses follow, and then each axis: its extent, and a stride for each array.
 STARTS = SIDES + 3
@@ -27,7 +27,8 @@ ADDRESSES = EXTENTS + 3
 
 # Bytes of traffic in one chunk. About 1 µs from L2, which is what handing it to a thread costs.
 _CHUNK_BYTES = 256 << 10
-# malloc maps this much afresh. Each page is then cleared as it is met, which puts it in the cache.
+# From this size on, malloc maps fresh pages. The system clears each at its first use, which puts it
+# in the cache, so a new result this large gains nothing from stores that bypass the cache.
 _MAPPED_BYTES = 32 << 20
 # However short a run is, it costs about as much as this many contiguous bytes.
 _RUN_COST_BYTES = 32
@@ -84,14 +85,14 @@ def describe(plan: Any, arrays: Any, count: int) -> int:
         axis[EXTENT] = extents[index]
         for array in range(count):
             stride = cpython.array_fields(arrays[array])[3][index]
-            plan[STARTS + array] += stride * (extents[index] - 1) * is_backwards
+            plan[STARTS + array] += stride * (extents[index] - 1) if is_backwards else 0
             axis[STRIDES + array] = -stride if is_backwards else stride
         nbytes, place, rank = nbytes * extents[index], rank, rank + 1
         while place > 1 and _pitch(plan, place - 1) > _pitch(plan, place):
             _swap(plan, place - 1, place)
             place -= 1
 
-    last = 0
+    last = 0  # Merge each axis into the one before it, where it carries on in every array.
     for index in range(1, rank):
         inner, axis, continues = axis_of(plan, last), axis_of(plan, index), True
         for field in range(STRIDES, STRIDES + count):
@@ -114,7 +115,7 @@ def is_contiguous(plan: Any, nbytes: int) -> bool:
 
 
 @jit.helper
-def is_first(plan: Any, array: int) -> bool:
+def is_same_as_first(plan: Any, array: int) -> bool:
     """Whether this array has the very elements of the first one."""
     same = plan[STARTS + array] == plan[STARTS]
     for index in range(plan[RANK] if same else 0):
@@ -137,7 +138,7 @@ def first_overlaps_itself(plan: Any) -> bool:
 def first_clobbers_another(plan: Any) -> bool:
     """Whether writing the first array could change another before that is read."""
     array = 1
-    while array < plan[ARRAYS] and (_is_apart(plan, array) or is_first(plan, array)):
+    while array < plan[ARRAYS] and (_is_apart(plan, array) or is_same_as_first(plan, array)):
         array += 1
     return array < plan[ARRAYS]
 
@@ -197,7 +198,8 @@ def cut(plan: Any, nbytes: int, cache_bytes: int, is_new: bool) -> None:
         fills_vectors = first[field] == 0 or first[field] == width
         run_cost += max(width, _RUN_COST_BYTES // (first[EXTENT] if fills_vectors else 1))
     chunks = runs * run_cost // _CHUNK_BYTES
-    # An even number, for two cores. They grow with the job, since each restarts the prefetchers.
+    # An even number of chunks suits two cores. A larger job gets larger chunks, since the
+    # hardware's prefetchers start again with each.
     chunks = min(chunks + chunks % 2, MAX_CHUNKS) if chunks > 1 else 1
     if runs < chunks:  # in whole lines, so that all start equally aligned
         width = min(width, (nbytes - 1) // chunks + _LINE_BYTES & -_LINE_BYTES)

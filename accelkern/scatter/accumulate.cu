@@ -38,7 +38,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
 #else
     const char* value_data,
 #endif
-    const Plan plan, int64 ticket
+    const Plan plan, int64 call_id
 #if LISTS
     , char* memory
 #endif
@@ -57,7 +57,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
         const uint32 position = min(threadIdx.x, uint32(plan.count - 1));
         const Bin bin = bin_of(indices[position], bins);
         const Total term = COUNTS ? scalar : Total(widened<Sum>(values[position]));
-        if (__syncthreads_or(bin == NO_BIN)) return plan.refuse(ticket);
+        if (__syncthreads_or(bin == NO_BIN)) return plan.refuse(call_id);
         if (position == threadIdx.x) add_in_global(total_of(bin, totals, plan), term);
         return;
     }
@@ -73,10 +73,10 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
 #endif
     const Stretch stretch = Stretch::of_block(plan.count);
     if (LISTS || (DESTINATION == Destination::out && gridDim.x > 1)) {
-        if (plan.is_refused(ticket)) return;
+        if (plan.is_refused(call_id)) return;
     } else if (DESTINATION == Destination::out) {
         // A block that has all the updates checks them here, which saves a launch.
-        if (block_finds_bad_index(stretch, indices, bins)) return plan.refuse(ticket);
+        if (block_finds_bad_index(stretch, indices, bins)) return plan.refuse(call_id);
     }
 
     const uint32 slots = CACHES ? 1 << shift : 0;
@@ -134,7 +134,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
     };
     stretch.read_tiles<COUNTS>(indices, values, take);
 
-    if (__syncthreads_or(bad)) return plan.refuse(ticket);
+    if (__syncthreads_or(bad)) return plan.refuse(call_id);
     if (any_hot) hot.drain(add_to_total);
     if (CACHES) cache.drain(add_to_total);
     window.drain(add_to_total);

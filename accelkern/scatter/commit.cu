@@ -3,10 +3,10 @@
 #include "commit.cuh"
 
 extern "C" __global__ void __launch_bounds__(BLOCK)
-NAME(char* out, Total* scratch, const Plan plan, int64 ticket) {
+NAME(char* out, Total* scratch, const Plan plan, int64 call_id) {
     Bin* const owners = reinterpret_cast<Bin*>(scratch + plan.slots);
     const int64 first = int64(blockIdx.x) * UNROLL * BLOCK + threadIdx.x;
-    const bool is_refused = plan.is_refused(ticket);
+    const bool is_refused = plan.is_refused(call_id);
     int64 bins[UNROLL];
     Total totals[UNROLL];
 #pragma unroll

@@ -125,14 +125,14 @@ struct Target {
 };
 
 extern "C" __global__ void __launch_bounds__(BLOCK, RESIDENT)
-NAME(char* out, Total scalar, const Plan plan, int64 ticket, char* memory) {
+NAME(char* out, Total scalar, const Plan plan, int64 call_id, char* memory) {
     extern __shared__ uint4 words[];
     __shared__ Lists lists;
     static_assert(sizeof(lists) + 4 * WARP <= STATIC_BYTES, "the host has left too little room");
     Sum* const sums = reinterpret_cast<Sum*>(words);
     const Buckets buckets(memory, plan);
     const Buckets::Choice choice = *buckets.choice;
-    if (plan.is_refused(ticket) | !choice.any_listed) return;
+    if (plan.is_refused(call_id) | !choice.any_listed) return;
 
     for (uint32 bucket = blockIdx.x; bucket < buckets.count; bucket += gridDim.x) {
         const Target target(out, plan, bucket);

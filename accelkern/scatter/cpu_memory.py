@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ..runtime.intrinsics import WORD, Definition, call, emit_prefetch, stack_room
+from ..runtime.intrinsics import WORD, Definition, call, emit_prefetch, stack_buffer
 from ..runtime.vectors import Vectors
 
 # Updates that are staged at a time. Their bins and terms stay in L1 beside the totals.
@@ -16,7 +16,7 @@ BLOCK = 512
 LANES = 8
 _I32 = ir.IntType(32)
 
-stack_block = stack_room(8 * BLOCK)
+stack_block = stack_buffer(8 * BLOCK)
 
 
 @intrinsic

@@ -1,4 +1,11 @@
-"""Shares a scatter among the threads. No two ever add to the same place, so it needs no atomics."""
+"""Shares a scatter among the threads. No two ever add to the same place, so it needs no atomics.
+
+The updates are cut into *stretches* and the bins into *slices*; a *part*, which one thread does,
+adds one stretch to one slice. With several stretches, each sums into a private *row* of scratch
+memory, and the rows are merged into `out`. Where most updates fall in a narrow *window* of bins,
+the rows cover only that, and the other updates *spill* into lists that are added afterwards.
+A *survey* is a pass that finds the least and the largest index.
+"""
 
 from typing import Any, NamedTuple
 
@@ -8,7 +15,7 @@ from . import cpu_blocks as blocks
 from . import cpu_parts as parts
 from .cpu_memory import BLOCK
 
-# Each of these is several microseconds of work, against one to hand it to a thread.
+# A part or a merge of this size takes several microseconds, against one to hand it to a thread.
 _UPDATES_OF_A_PART = 1 << 14
 _MERGE_BYTES = 256 << 10
 _MOST_STRETCHES = 128
@@ -39,7 +46,7 @@ _UPDATES_OF_A_WINDOW_BIN = 8
 _SAMPLES, _MOST_MISSES = 61, 12  # a prime, so as not to follow a period in the indices
 # The most memory for the lists of the updates that miss it.
 _SPILL_BYTES = 1 << 30
-# New bins that are fewer come from memory that is mapped already.
+# A result with fewer bins comes from memory that is mapped already, and needs no parts.touch.
 _FRESH_BINS = 1 << 22
 
 
@@ -102,7 +109,7 @@ def survey(settings: Any, words: Any) -> tuple[int, int]:
 
 @jit.helper
 def touch(settings: Any, words: Any, zeros: int, bins: int) -> None:
-    """See parts.touch. Integers need none: x86 adds to memory in one instruction."""
+    """Map a new result's pages by writing to them. x86 adds integers with a write anyway."""
     if settings[IS_FLOAT] and bins >= _FRESH_BINS:
         words[parts.TOTALS], words[parts.BINS] = cpython.array_fields(zeros)[0], bins
         count = words[parts.COUNT]
@@ -123,11 +130,11 @@ def add(settings: Any, words: Any, out: int, bins: int) -> bool:
         first = _busy_window(words, width) if width < high - low else -1
         if first >= 0:
             room = min(count // 3, _SPILL_BYTES // parts.SPILL_BYTES) // workers + BLOCK
-            status = _follow(
+            status = _run_route(
                 settings, words, out, _Route(first, first + width, workers, 1, 1, room)
             )
             if status == _OUT_OF_MEMORY:  # the window only saves time
-                cpython.forget_failure()
+                cpython.clear_error()
             elif status != parts.SPILLED_TOO_MUCH:
                 return status == parts.DONE
     if route.copies == 0:
@@ -135,7 +142,7 @@ def add(settings: Any, words: Any, out: int, bins: int) -> bool:
         if low == high:
             return False
         route = _choose(total_size, is_narrow, low, high, count, workers)
-    return _follow(settings, words, out, route) == parts.DONE
+    return _run_route(settings, words, out, route) == parts.DONE
 
 
 @jit.helper
@@ -194,7 +201,7 @@ def _busy_window(words: Any, width: int) -> int:
 
 
 @jit.helper
-def _follow(settings: Any, words: Any, out: int, route: _Route) -> int:
+def _run_route(settings: Any, words: Any, out: int, route: _Route) -> int:
     """Returns the status. Unless that is DONE, scratch memory alone has been written."""
     data, _, _, strides, dtype, _ = cpython.array_fields(out)
     count, total_size, stride = words[parts.COUNT], settings[_TOTAL_SIZE], strides[0]
@@ -258,6 +265,6 @@ def _accumulate(settings: Any, words: Any, totals: int, stride: int, route: _Rou
 @jit.helper
 def _run(task: int, words: Any, count: int, grain: int, updates: int) -> None:
     if updates >= 2 * _UPDATES_OF_A_PART:
-        threads.share_out(task, words, count, grain)
+        threads.run_in_parallel(task, words, count, grain)
     else:
         call_task(task, words, 0, count, 0)

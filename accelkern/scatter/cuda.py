@@ -7,21 +7,21 @@ from typing import Any
 
 from ..runtime import cuda
 from . import cuda_sources as sources
-from .cuda_desk import Desk
 from .cuda_launches import starter
+from .cuda_workspace import Workspace
 from .kinds import MOST_BINS, Kind
 
-# See plan.cuh.
-_tickets = itertools.count(1)
-# By device. A call that fails midway keeps its desk, whose scratch memory may be dirty, to itself.
-_free_desks: dict[int, list[Desk]] = collections.defaultdict(list)
+# Kernels report a bad index by writing their call's id, so no flag has to be cleared between calls.
+_call_ids = itertools.count(1)
+# By device. A call that fails midway does not return its workspace, whose scratch may be dirty.
+_free_workspaces: dict[int, list[Workspace]] = collections.defaultdict(list)
 
 
-def _borrow_desk(device: int) -> Desk:
+def _borrow_workspace(device: int) -> Workspace:
     try:
-        return _free_desks[device].pop()
+        return _free_workspaces[device].pop()
     except IndexError:
-        return Desk(device, starter)
+        return Workspace(device, starter)
 
 
 class Compiled:
@@ -69,19 +69,19 @@ class Compiled:
     def _count(
         self, indices: Any, weights: Any, strides: tuple, minlength: int, device: int
     ) -> Any:
-        desk, count = _borrow_desk(device), indices.size
-        blocks = desk.survey_blocks(count)
-        arguments = indices, strides[0], count, desk.largest_address
+        workspace, count = _borrow_workspace(device), indices.size
+        blocks = workspace.survey_blocks(count)
+        arguments = indices, strides[0], count, workspace.largest_address
         self._largest((blocks,), (sources.BLOCK,), arguments)
-        desk.surveyed.record()
-        desk.surveyed.synchronize()
-        bins = int(desk.largest[:blocks].max()) + 1
-        _free_desks[device].append(desk)  # with good indices, the sums report nothing
+        workspace.indices_read.record()
+        workspace.indices_read.synchronize()
+        bins = int(workspace.largest[:blocks].max()) + 1
+        _free_workspaces[device].append(workspace)  # with good indices, the sums report nothing
         if bins >= MOST_BINS:
             return None
         out = self._cupy.zeros(max(bins, minlength), self._kind.out)
-        start = desk.starter(self._kind, bins, count, strides, "new")
-        start(out, indices, self._one if self._counts else weights, next(_tickets))
+        start = workspace.starter(self._kind, bins, count, strides, "new")
+        start(out, indices, self._one if self._counts else weights, next(_call_ids))
         return out
 
     @functools.cached_property
@@ -112,12 +112,12 @@ class Compiled:
         if self._counts and type(values) is not self._total:
             values = values.astype(self._total)
         has_atomics = self._word >= 4 and not address_bits % self._word
-        desk, ticket = _borrow_desk(device), next(_tickets)
+        workspace, call_id = _borrow_workspace(device), next(_call_ids)
         shape = out.size, indices.size, strides, "atomic" if has_atomics else "plain"
-        desk.starter(self._kind, *shape)(out, indices, values, ticket)
-        desk.surveyed.synchronize()
-        is_refused = desk.refused[0] == ticket
-        if is_refused:  # its last kernels must see that before the desk's next call overwrites it
+        workspace.starter(self._kind, *shape)(out, indices, values, call_id)
+        workspace.indices_read.synchronize()
+        is_refused = workspace.refused[0] == call_id
+        if is_refused:  # the last kernels must see the id before the next call overwrites it
             self._cupy.cuda.get_current_stream().synchronize()
-        _free_desks[device].append(desk)
+        _free_workspaces[device].append(workspace)
         return not is_refused

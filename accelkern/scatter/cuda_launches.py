@@ -7,85 +7,95 @@ from typing import Any
 from ..runtime import cuda
 from . import cuda_routes as routes
 from . import cuda_sources as sources
-from .cuda_desk import Desk
 from .cuda_routes import Out
 from .cuda_sources import Variant
+from .cuda_workspace import Workspace
 from .kinds import Kind
 
-# start(out, indices, values, ticket) queues the kernels, and records the desk's `surveyed` behind
-# the one that finds a bad index. The others run on while the host goes its way.
+# start(out, indices, values, call_id) queues the kernels. It records the event `indices_read` right
+# after the kernel that checks the indices, so the host need not wait for those that follow.
 Start = Callable[[Any, Any, Any, int], None]
 
 
 class _Launches:
     def __init__(
-        self, desk: Desk, kind: Kind, bins: int, count: int, strides: tuple, route: routes.Route
+        self,
+        workspace: Workspace,
+        kind: Kind,
+        bins: int,
+        count: int,
+        strides: tuple,
+        route: routes.Route,
     ) -> None:
-        self.desk, self.kind, self.count, self.route = desk, kind, count, route
-        self.plan = cuda.struct(count, bins, *strides, *desk.refused_addresses, *route.plan_words())
+        self.workspace, self.kind, self.count, self.route = workspace, kind, count, route
+        self.plan = cuda.struct(
+            count, bins, *strides, *workspace.refused_addresses, *route.plan_words()
+        )
         self.accumulate = self.bound(sources.accumulate, route.blocks, route.shared_bytes)
 
     def bound(
         self, source: Callable, blocks: int, shared_bytes: int = 0, threads: int = sources.BLOCK
     ) -> Callable:
-        desk = self.desk
-        kernel = _kernel(source, self.kind, self.route.variant, desk.device, desk.gpu.shared_bytes)
+        workspace = self.workspace
+        kernel = _kernel(
+            source, self.kind, self.route.variant, workspace.device, workspace.gpu.shared_bytes
+        )
         return cuda.bound(kernel, blocks, threads, shared_bytes)
 
     def into_out(self, is_checked: bool) -> Start:
-        accumulate, plan, record = self.accumulate, self.plan, self.desk.surveyed.record
+        accumulate, plan, record = self.accumulate, self.plan, self.workspace.indices_read.record
 
-        def alone(out: Any, indices: Any, values: Any, ticket: int) -> None:
-            accumulate((out, indices, values, plan, ticket))
+        def alone(out: Any, indices: Any, values: Any, call_id: int) -> None:
+            accumulate((out, indices, values, plan, call_id))
             if not is_checked:
                 record()
 
         if is_checked or self.route.blocks == 1:  # one block checks for itself
             return alone
-        check = self.bound(sources.check, self.desk.survey_blocks(self.count))
+        check = self.bound(sources.check, self.workspace.survey_blocks(self.count))
 
-        def after_a_check(out: Any, indices: Any, values: Any, ticket: int) -> None:
-            check((indices, plan, ticket))
+        def after_a_check(out: Any, indices: Any, values: Any, call_id: int) -> None:
+            check((indices, plan, call_id))
             record()
-            accumulate((out, indices, values, plan, ticket))
+            accumulate((out, indices, values, plan, call_id))
 
         return after_a_check
 
     def through_scratch(self) -> Start:
-        accumulate, plan, desk, route = self.accumulate, self.plan, self.desk, self.route
+        accumulate, plan, workspace, route = self.accumulate, self.plan, self.workspace, self.route
         blocks = -(-route.slots // (sources.COMMIT_BLOCK * sources.COMMIT_UNROLL))
         commit = self.bound(sources.commit, blocks, threads=sources.COMMIT_BLOCK)
 
-        def start(out: Any, indices: Any, values: Any, ticket: int) -> None:
-            scratch = desk.take_scratch(route.scratch_bytes)
-            accumulate((scratch.ptr, indices, values, plan, ticket))
-            desk.surveyed.record()
-            commit((out, scratch.ptr, plan, ticket))
-            desk.return_scratch(scratch)
+        def start(out: Any, indices: Any, values: Any, call_id: int) -> None:
+            scratch = workspace.take_scratch(route.scratch_bytes)
+            accumulate((scratch.ptr, indices, values, plan, call_id))
+            workspace.indices_read.record()
+            commit((out, scratch.ptr, plan, call_id))
+            workspace.return_scratch(scratch)
 
         return start
 
     def through_lists(self, without_lists: Callable[[], Start]) -> Start:
         import cupy
 
-        accumulate, plan, desk, route = self.accumulate, self.plan, self.desk, self.route
+        accumulate, plan, workspace, route = self.accumulate, self.plan, self.workspace, self.route
         buckets, staged_bytes = route.slots, route.batch * sources.entry_bytes(self.kind)
         choose = self.bound(sources.choose, 1, 4 * buckets)
         sort = self.bound(sources.sort, -(-self.count // route.batch), staged_bytes + 4 * buckets)
-        blocks = min(buckets, desk.gpu.processors * sources.BUCKETS_RESIDENT)
+        blocks = min(buckets, workspace.gpu.processors * sources.BUCKETS_RESIDENT)
         sizes = blocks, sources.BUCKET_BYTES, sources.BUCKET_BLOCK
         commit = self.bound(sources.commit_buckets, *sizes)
         counts, one = self.kind.values is None, sources.total_dtype(self.kind).type(1)
 
-        def start(out: Any, indices: Any, values: Any, ticket: int) -> None:
+        def start(out: Any, indices: Any, values: Any, call_id: int) -> None:
             try:
                 lists = cupy.cuda.alloc(route.list_bytes)
             except MemoryError:
-                return without_lists()(out, indices, values, ticket)
-            rest = plan, ticket, lists.ptr
+                return without_lists()(out, indices, values, call_id)
+            rest = plan, call_id, lists.ptr
             choose((indices, *rest))
             sort((indices, indices if counts else values, *rest))
-            desk.surveyed.record()
+            workspace.indices_read.record()
             accumulate((out, indices, values, *rest))
             commit((out, values if counts else one, *rest))
 
@@ -93,13 +103,21 @@ class _Launches:
 
 
 def starter(
-    desk: Desk, kind: Kind, bins: int, count: int, strides: tuple, out: Out, may_list: bool = True
+    workspace: Workspace,
+    kind: Kind,
+    bins: int,
+    count: int,
+    strides: tuple,
+    out: Out,
+    may_list: bool = True,
 ) -> Start:
     """`strides` are those of the indices, the values and `out`."""
-    route = routes.choose_route(kind, bins, count, out, desk.gpu, may_list)
-    launches = _Launches(desk, kind, bins, count, strides, route)
+    route = routes.choose_route(kind, bins, count, out, workspace.gpu, may_list)
+    launches = _Launches(workspace, kind, bins, count, strides, route)
     if route.variant.lists:
-        return launches.through_lists(lambda: desk.starter(kind, bins, count, strides, out, False))
+        return launches.through_lists(
+            lambda: workspace.starter(kind, bins, count, strides, out, False)
+        )
     if route.variant.into == "out":
         return launches.into_out(is_checked=out == "new")
     return launches.through_scratch()

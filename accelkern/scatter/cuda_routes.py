@@ -1,4 +1,10 @@
-"""Which GPU kernels a call takes, and how much memory. None of this needs a GPU."""
+"""Which GPU kernels a call takes, and how much memory. None of this needs a GPU.
+
+Each block first gathers sums in shared memory: in a *window*, which is a range of consecutive bins,
+and in a *cache* of other bins that it meets. It then adds them to `out`, to scratch memory or to a
+hash table. Where the bins are too many for that, the updates are sorted into *lists*, one for each
+*bucket* (a range of bins that fits in shared memory) and *batch* (the updates of one block).
+"""
 
 from typing import Literal, NamedTuple
 
@@ -18,8 +24,11 @@ _LEAST_SHARE_HELD, _UPDATES_OF_A_HELD_BIN = 1 / 64, 16
 _CHECKED_INDEX_BYTES = 32 << 20
 # Scratch memory up to this size is cheap to walk, and is kept zeroed for the next call.
 SMALL_SCRATCH_BYTES = 8 << 20
-# Zipf indices took 360 µs with 2048 slots and 230 with 8192. A window or a short call wants fewer.
+# Slots in a block's cache of sums. Zipf indices took 360 µs with 2048 slots and 230 with 8192. A
+# block takes the smaller number where a window of bins needs the shared memory, or where a short
+# call would spend longer on clearing and draining the slots than they save.
 _FEW_SLOTS, _MANY_SLOTS = 2048, 8192
+# The most shared memory for copies of a small window, which spare the threads each other's atomics.
 _COPIES_BYTES = 64 << 10
 
 # Atomics slow down once their totals take more than this share of the L2 cache.
@@ -29,14 +38,14 @@ _FEWEST_LISTED_IN_PLACE, _FEWEST_LISTED_APART = 3 << 20, 3 << 17
 # With more bins than this for each update, few updates share a sector that lists could save.
 _BINS_OF_A_LISTED_UPDATE = 16
 _MOST_LIST_BYTES = 1 << 30
-# On average, at least. With fewer, finding the lists takes longer than atomics would.
+# The fewest updates in the average list. With fewer, finding the lists takes longer than atomics.
 _ENTRIES_OF_A_LIST = 2
 # A batch is whole tiles, and its places fit in 16 bits.
 _BATCH_STEP, _LONGEST_BATCH = 512, 60 << 10
 # A crowded bucket takes this many updates a bin, and this many times the mean bucket's.
 _CROWDED = 4
-# Above what chance gives a bucket that should have next to none.
-_LUCKY_VOTES = 10
+# Each sampled update is a vote for its bucket. This many may be chance, and show no crowd.
+_CHANCE_VOTES = 10
 
 # What `out` allows. "new" is bincount's, which has atomics and whose indices have been checked.
 Out = Literal["new", "atomic", "plain"]
@@ -153,7 +162,7 @@ def _with_lists(
     batches = -(-count // batch)
 
     crowd = _CROWDED * max(bucket_bins, count // buckets)
-    most_votes = crowd * sources.SAMPLES // count + _LUCKY_VOTES
+    most_votes = crowd * sources.SAMPLES // count + _CHANCE_VOTES
     rows = 0 if has_atomics else sources.SAMPLES // (most_votes + 1)
     rows_at = _rounded_up(8 + buckets * (4 + 2 * batches), 256)  # see Buckets
     entries_at = rows_at + rows * bucket_bins * sources.total_dtype(kind).itemsize

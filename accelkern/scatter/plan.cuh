@@ -15,15 +15,15 @@ template <class T> __device__ void fill(T* array, uint32 length, T value) {
 
 struct Plan {
     int64 count, bins, index_stride, value_stride, out_stride;
-    // Each call has a ticket of its own, so that these two words never need to be cleared.
+    // Each call has an id of its own, so that these two words never need to be cleared.
     int64 *refused_on_device, *refused_on_host;
     int64 rows, shift, slots, keeps_scratch, batch, most_votes, rows_at, entries_at;  // see Route
 
     // For a whole block.
-    __device__ void refuse(int64 ticket) const {
-        if (threadIdx.x == 0) *refused_on_device = *refused_on_host = ticket;
+    __device__ void refuse(int64 call_id) const {
+        if (threadIdx.x == 0) *refused_on_device = *refused_on_host = call_id;
     }
-    __device__ bool is_refused(int64 ticket) const { return *refused_on_device == ticket; }
+    __device__ bool is_refused(int64 call_id) const { return *refused_on_device == call_id; }
 };
 
 #endif

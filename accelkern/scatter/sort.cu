@@ -16,7 +16,7 @@ __device__ inline uint32 advance(uint32* cursors, Bin bin) {
 }
 
 extern "C" __global__ void __launch_bounds__(BLOCK, 1)
-NAME(const char* index_data, const char* value_data, const Plan plan, int64 ticket, char* memory) {
+NAME(const char* index_data, const char* value_data, const Plan plan, int64 call_id, char* memory) {
     extern __shared__ uint4 staged_words[];
     Entry* const staged = reinterpret_cast<Entry*>(staged_words);
     uint32* const cursors = reinterpret_cast<uint32*>(staged + plan.batch);
@@ -35,7 +35,7 @@ NAME(const char* index_data, const char* value_data, const Plan plan, int64 tick
         bad |= bin == NO_BIN;
         if (choice.any_listed && is_real && bin != NO_BIN) atomicAdd(cursors + bucket_of(bin), 1);
     });
-    if (__syncthreads_or(bad)) return plan.refuse(ticket);
+    if (__syncthreads_or(bad)) return plan.refuse(call_id);
     if (!choice.any_listed) return;
 
     const auto is_listed = [&](uint32 bucket) {

@@ -29,10 +29,10 @@ NAME(const char* indices, int64 stride, int64 count, uint64* largest_of_block) {
 #else
 
 extern "C" __global__ void __launch_bounds__(BLOCK)
-NAME(const char* indices, const Plan plan, int64 ticket) {
+NAME(const char* indices, const Plan plan, int64 call_id) {
     const Stretch stretch = Stretch::of_block(plan.count);
     const Input<Index> input{indices, plan.index_stride};
-    if (block_finds_bad_index(stretch, input, plan.bins)) plan.refuse(ticket);
+    if (block_finds_bad_index(stretch, input, plan.bins)) plan.refuse(call_id);
 }
 
 #endif

@@ -37,8 +37,8 @@ class Compiled:
         def task_for(variant: bytes) -> int:
             return tile_task(loop, Variant(variant[0], variant[1], tuple(variant[2:])))
 
-        paces = [DENSE] * (loop.expression.arrays + (not loop.sums))
-        contiguous = task_for(bytes([0, VECTOR_BYTES // loop.dtype.itemsize, *paces]))
+        patterns = [DENSE] * (loop.expression.arrays + (not loop.sums))
+        contiguous = task_for(bytes([0, VECTOR_BYTES // loop.dtype.itemsize, *patterns]))
         settings = [tiles.walk_task(), contiguous, host.cache_bytes(), loop.sums]
         settings += [loop.dtype.kind not in "iu", len(constants)]
         settings += [int.from_bytes(constant.tobytes(), "little") for constant in constants]
@@ -97,7 +97,7 @@ def _entry() -> Callable:
         chunks = _run(items, plan, nbytes, cpython.itemsize(dtype), is_new, totals) if nbytes else 1
         if target != out:
             arrays[0], arrays[1] = target, out
-            if not cpython.has_failed():
+            if not cpython.error_is_set():
                 cpython.release(cpython.vectorcall(items[2], address_of(arrays), 2, 0))
             cpython.release(target)
         return out if outputs else _sum(totals, chunks, dtype, settings[_IS_FLOAT] != 0)
@@ -154,7 +154,7 @@ def _run(items: Any, plan: Any, nbytes: int, itemsize: int, is_new: bool, totals
     tiles.cut(plan, nbytes, settings[_CACHE_BYTES], is_new)
     # In place, the lines that are written are in the cache already.
     for position in range(1, plan[tiles.ARRAYS] if plan[tiles.EXCEEDS_CACHE] else 0):
-        plan[tiles.EXCEEDS_CACHE] &= not tiles.is_first(plan, position)
+        plan[tiles.EXCEEDS_CACHE] &= not tiles.is_same_as_first(plan, position)
     loop = settings[_CONTIGUOUS_LOOP]
     if not tiles.is_contiguous(plan, nbytes):
         loop = _loop_for(plan, itemsize, items[1])
@@ -197,7 +197,7 @@ def _loop_for(plan: Any, itemsize: int, task_for: int) -> int:
 @jit.helper
 def _sum(totals: Any, count: int, dtype: int, is_float: bool) -> int:
     """A new NumPy scalar, from totals that are float64 or int64."""
-    if cpython.has_failed():
+    if cpython.error_is_set():
         return 0
     floats = pointer(address_of(totals), np.float64)
     for chunk in range(1, count):

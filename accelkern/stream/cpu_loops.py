@@ -13,7 +13,7 @@ from ..runtime.tile_loops import Axis, Tile, loop_body
 from ..runtime.vectors import VECTOR_BYTES, Vectors, steps
 from .engine import Loop
 
-# How an array moves along a row.
+# An array's access pattern along a row: one element, consecutive ones either way, or with gaps.
 REPEATED, DENSE, BACKWARDS, SPACED = range(4)
 
 # Enough independent sums to hide the latency of a multiply-add.
@@ -27,28 +27,28 @@ _WORTH_ALIGNING = 32
 class Variant(NamedTuple):
     along: int  # the tile's axis that rows lie along
     lanes: int  # a shorter row goes element by element
-    paces: tuple[int, ...]  # for each array, the output first if there is one
+    patterns: tuple[int, ...]  # for each array, the output first if there is one
 
 
 @jit.task
 def tile_task(loop: Loop, variant: Variant) -> Callable:
     emitter = _Summing if loop.sums else _Storing
     return loop_body(
-        len(variant.paces), lambda context, tile: emitter(context, tile, loop, variant).emit()
+        len(variant.patterns), lambda context, tile: emitter(context, tile, loop, variant).emit()
     )
 
 
 class _Rows:
     def __init__(self, context: Any, tile: Tile, loop: Loop, variant: Variant) -> None:
         self.context, self.tile, self.builder = context, tile, tile.builder
-        self.loop, self.paces = loop, variant.paces
+        self.loop, self.patterns = loop, variant.patterns
         self.one, self.vectors = self.of(1), self.of(variant.lanes)
         self.is_widest = variant.lanes * loop.dtype.itemsize == VECTOR_BYTES
         (extent, strides), *self.outer_axes = tile.axes[variant.along :]
         size = loop.dtype.itemsize
         known = {REPEATED: WORD(0), DENSE: WORD(size), BACKWARDS: WORD(-size)}
         self.length = extent if variant.along else self.builder.udiv(extent, WORD(size))
-        self.row = Axis(self.length, list(map(known.get, self.paces, strides)))
+        self.row = Axis(self.length, list(map(known.get, self.patterns, strides)))
         self.last = self.builder.sub(self.length, WORD(variant.lanes))
         self.is_short = self.builder.icmp_signed("<", self.last, WORD(0))
 
@@ -77,11 +77,11 @@ class _Rows:
             BACKWARDS: vectors.load_backwards,
         }
         arrays = zip(
-            self.tile.moved(row, self.row, index), self.row.strides, self.paces, strict=True
+            self.tile.moved(row, self.row, index), self.row.strides, self.patterns, strict=True
         )
         return [
-            vectors.load_spaced(at, stride) if pace == SPACED else loads[pace](at)
-            for at, stride, pace in list(arrays)[-self.loop.expression.arrays :]
+            vectors.load_spaced(at, stride) if pattern == SPACED else loads[pattern](at)
+            for at, stride, pattern in list(arrays)[-self.loop.expression.arrays :]
         ]
 
 
@@ -97,7 +97,7 @@ class _Storing(_Rows):
 
     def _by_vector(self) -> None:
         builder, vectors, scalars = self.builder, self.vectors, self.scalars(self.vectors)
-        if not (self.is_widest and self.paces[0] == DENSE):
+        if not (self.is_widest and self.patterns[0] == DENSE):
             with self.each_row() as row:
                 self._row(scalars, row, WORD(vectors.lanes))
             return
@@ -153,7 +153,7 @@ class _Storing(_Rows):
         self, vectors: Vectors, value: Any, row: list[Any], index: Any, bypass_cache: bool = False
     ) -> None:
         out = self.tile.moved(row, self.row, index)[0]
-        if self.paces[0] == SPACED:
+        if self.patterns[0] == SPACED:
             vectors.store_spaced(value, out, self.row.strides[0])
         else:
             vectors.store(value, out, bypass_cache)

@@ -12,7 +12,7 @@ from ..runtime.layout import Shape, Strides
 from .engine import Loop
 
 _KERNELS = Path(__file__).with_name("kernels.cu")
-_WIDEST = 16
+_WIDEST = 16  # bytes in one access of a thread
 # A sum's blocks loop. With this many threads a processor, the last blocks to finish cost under 1%.
 _SUMMING_THREADS = 16384
 # Up to this many steps, one block is faster than a grid and a second launch to add it up.

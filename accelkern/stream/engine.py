@@ -84,7 +84,7 @@ class Kernel:
         if out is not None:
             named[out_name if named.get(out_name, out) is out else "out="] = out
         arguments.check_same_place(named)
-        arguments.check_same_kind(named)
+        arguments.check_alike(named)
         if out is not None:
             arguments.check_writable(out_name, out)
 

@@ -12,7 +12,7 @@ def views(buffers):
     def view(end, shape=(4, 8), dtype="f4", strides=None):
         return buffers[end].views(shape, dtype, 0, strides)[0]
 
-    ak.copy2d(view(0), view(1))  # bad calls must also be refused once the short way in is open
+    ak.copy2d(view(0), view(1))  # bad calls must also be refused once the fast path is open
     buffers[1].reset()
     yield view
     buffers[1].assert_equals_twin()

@@ -49,7 +49,7 @@ def test_other_dtypes(xp, distribution, dtype):
     ],
 )
 def test_foreign_arrays(out, message):
-    ak.random.uniform(np.empty(4), 0)  # so that the short way in is open
+    ak.random.uniform(np.empty(4), 0)  # so that the fast path is open
     with pytest.raises(TypeError, match=message):
         ak.random.uniform(out, 0)
 

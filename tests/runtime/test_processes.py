@@ -173,7 +173,7 @@ def test_an_interrupt_while_the_workers_start(goes_on):
     )
 
 
-def test_no_more_threads_start_than_the_pool_has_seats():
+def test_no_more_threads_start_than_the_pool_has_slots():
     python(
         """
         import numba, os, threading

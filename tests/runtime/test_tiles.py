@@ -1,4 +1,4 @@
-"""Row lengths, paces and overlaps, which pick among the loops over a tile."""
+"""Row lengths, patterns and overlaps, which pick among the loops over a tile."""
 
 import numpy as np
 import pytest

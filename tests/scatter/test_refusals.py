@@ -8,7 +8,7 @@ from tests.scatter.oracle import draw_indices, draw_values
 
 @pytest.fixture
 def good(xp):
-    """Arguments that have worked, so that the short way in has to decline the bad ones."""
+    """Arguments that have worked, so that the fast path has to decline the bad ones."""
     arguments = xp.zeros(4, "f4"), xp.zeros(3, "i4"), xp.zeros(3, "f4")
     ak.scatter_add(*arguments), ak.scatter_add(*arguments[:2], 0), ak.bincount(*arguments[1:])
     return arguments

@@ -7,7 +7,7 @@ import accelkern as ak
 @pytest.fixture
 def ones(xp):
     array = xp.ones(8, np.float32)
-    ak.triad(array, array, 1)  # bad calls must also be refused once the short way in is open
+    ak.triad(array, array, 1)  # bad calls must also be refused once the fast path is open
     return array
 
 

@@ -234,7 +234,7 @@ def test_long_sums_do_not_stall(xp):
 def test_an_input_that_repeats_along_its_rows(xp, dtype, rows):
     column, full = moderate((rows, 1), dtype), moderate((rows, 333), dtype, 1)
     repeated = xp.broadcast_to(put(xp, column), full.shape)
-    for _ in range(2):  # a second call may take the short way in
+    for _ in range(2):  # a second call may take the fast path
         assert_same_bits(ak.add(put(xp, full), repeated), full + column)
         got = get(ak.dot(repeated, put(xp, full)))
         assert_sums_products(got, np.broadcast_to(column, full.shape), full)

@@ -1,4 +1,4 @@
-"""What a GPU call borrows while it waits for the index check."""
+"""The memory and events that a GPU call borrows until its indices have been checked."""
 
 import functools
 from collections.abc import Callable
@@ -12,8 +12,12 @@ from .cuda_routes import SMALL_SCRATCH_BYTES, UPDATES_OF_A_BLOCK, Gpu
 _SURVEY_BLOCKS_PER_PROCESSOR = 2
 
 
-class Desk:
-    """Where kernels report back, and scratch memory that they leave zeroed."""
+class Workspace:
+    """Pinned words in which kernels report to the host, and scratch memory that they leave zeroed.
+
+    `refused` gets the id of a call that met a bad index, and `largest` each block's largest index.
+    The host may read them once the event `indices_read` has passed.
+    """
 
     def __init__(self, device: int, starter: Callable) -> None:
         import cupy
@@ -40,7 +44,7 @@ class Desk:
         self._scratch.memset_async(0, nbytes)
         self.refused_addresses = memory.ptr + SMALL_SCRATCH_BYTES, pinned.ctypes.data
 
-        self.surveyed, self._zeroed = (cupy.cuda.Event(disable_timing=True) for _ in range(2))
+        self.indices_read, self._zeroed = (cupy.cuda.Event(disable_timing=True) for _ in range(2))
         self.return_scratch(self._scratch)
 
     def survey_blocks(self, count: int) -> int:
