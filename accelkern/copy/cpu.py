@@ -45,7 +45,7 @@ def _entry() -> Callable:
     """Takes `src` and `out`, which may be None."""
 
     def body(state: int, arguments: Any, _: int) -> int:
-        items, src = cpython.tuple_fields(state)[0], arguments[0]
+        items, src = cpython.as_tuple(state).items, arguments[0]
         dtype = cpython.dtype_of(src)
         # NumPy would give the copy of a string of no characters room for one.
         if dtype == 0 or cpython.itemsize(dtype) == 0:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import cpython, entries, host, jit, layout, threads
+from ..runtime import cpython, entries, host, jit, layout, structs, threads
 from ..runtime.intrinsics import address_of, call_task, pointer, stack_buffer, stack_words
 from ..runtime.vectors import VECTOR_BYTES
 from . import axes
@@ -87,10 +87,10 @@ def _entry() -> Callable:
         position, is_position = cpython.as_unsigned(arguments[2])
         if not (plan and is_seed and is_position):
             return entries.DECLINED
-        items, itemsize = cpython.tuple_fields(plan)[0], cpython.itemsize(dtype)
+        items, itemsize = cpython.as_tuple(plan).items, cpython.itemsize(dtype)
         settings, nbytes = cpython.words_of(items[0]), cpython.size_of(out) * itemsize
-        data, _, _, _, _, flags = cpython.array_fields(out)
-        if flags & cpython.WRITEABLE == 0:
+        data, flags = cpython.as_array(out).data, cpython.as_array(out).flags
+        if flags & structs.WRITEABLE == 0:
             return entries.DECLINED
         words[_GROUPS], words[_OUT], words[_SEED] = settings[_GROUPS_TASK], data, seed
         if count == 3:
@@ -99,7 +99,7 @@ def _entry() -> Callable:
         else:
             words[_BLOCK], words[_SKIP] = position, cpython.low_64_bits(arguments[3]) * itemsize
 
-        if flags & cpython.C_CONTIGUOUS:
+        if flags & structs.C_CONTIGUOUS:
             words[_OPTION] = nbytes > settings[_CACHE_BYTES]
             grain = _CHUNK_BYTES * ((nbytes - 1) // (_CHUNK_BYTES * _MAX_CHUNKS) + 1)
             threads.run_chunks(settings[_DENSE_TASK], words, nbytes, grain)
@@ -113,12 +113,11 @@ def _entry() -> Callable:
 
 @jit.helper
 def _fill_strided(words: Any, out: int, job_for: int) -> bool:
-    _, rank, extents, strides, dtype, _ = cpython.array_fields(out)
-    described = stack_words()
-    described[0] = cpython.itemsize(dtype)
-    for axis in range(rank):
-        described[1 + 2 * axis], described[2 + 2 * axis] = extents[axis], strides[axis]
-    answer = cpython.ask(job_for, address_of(described), 8 * (1 + 2 * rank))
+    array, described = cpython.as_array(out), stack_words()
+    described[0] = cpython.itemsize(array.dtype)
+    for axis in range(array.rank):
+        described[1 + 2 * axis], described[2 + 2 * axis] = array.extents[axis], array.strides[axis]
+    answer = cpython.ask(job_for, address_of(described), 8 * (1 + 2 * array.rank))
     has_job = answer != 0 and answer != cpython.none()
     if has_job:
         job = cpython.words_of(answer)

@@ -1,6 +1,5 @@
 """The argument rules of every kernel. Each check raises before anything is written."""
 
-import ctypes
 import numbers
 import sys
 from collections.abc import Mapping
@@ -8,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import layout
+from . import layout, structs
 
 # A NumPy or a CuPy array. CuPy is optional, so its type cannot be named.
 Array: TypeAlias = Any
@@ -143,9 +142,7 @@ def integer(name: str, value: object) -> int:
 
 
 def address(array: Array) -> int:
-    if isinstance(array, np.ndarray):  # its first field; array.ctypes takes seven times as long
-        return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
-    return array.data.ptr
+    return structs.data_address(array) if isinstance(array, np.ndarray) else array.data.ptr
 
 
 def may_overlap(a: Array, b: Array) -> bool:

@@ -1,11 +1,8 @@
 """Python's and NumPy's C interfaces, for compiled code. Objects are given by their addresses.
 
-Reading an array's header here costs a few nanoseconds, where Numba's unboxing or `array.ctypes`
-cost more than a small kernel does, and it works for dtypes that Numba does not know.
 A function that returns a new reference returns 0 on failure, and leaves its exception set.
 """
 
-import ctypes
 import sys
 from typing import Any
 
@@ -14,14 +11,13 @@ from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic
 
-from . import jit
+from . import jit, structs
 from .intrinsics import WORD, Definition, address_of, call, linked_address, pointer, stack_words
 
-# Bytes from an object's address to its own fields. A scalar's value is the first of them.
-HEADER = object.__basicsize__
-_TUPLE_HEADER = tuple.__basicsize__
+as_object, as_scalar, as_tuple, as_array, as_dtype = map(
+    structs.reader, (structs.Object, structs.Scalar, structs.Tuple, structs.Array, structs.Dtype)
+)
 
-C_CONTIGUOUS, WRITEABLE = 0x1, 0x400
 _VOID_NUMBER = np.dtype(np.void).num
 C_ORDER, _KEEP_ORDER = 0, 2
 _EQUAL = 2
@@ -60,12 +56,7 @@ def _c_function(name: str, result: Any, *parameters: Any) -> Any:
 
 def _numpy_function(slot: int, result: Any, *parameters: Any) -> Any:
     """The same for NumPy, which publishes its functions in a table whose slots never change."""
-    prototype = ctypes.PYFUNCTYPE(
-        ctypes.POINTER(ctypes.c_size_t), ctypes.py_object, ctypes.c_char_p
-    )
-    open_capsule = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))
-    table = open_capsule(sys.modules["numpy._core._multiarray_umath"]._ARRAY_API, None)
-    binding.add_symbol(name := f"accelkern_numpy_{slot}", table[slot])
+    binding.add_symbol(name := f"accelkern_numpy_{slot}", structs.numpy_function(slot))
     return _c_function(name, result, *parameters)
 
 
@@ -109,63 +100,42 @@ _new_empty = _numpy_function(184, _POINTER, _INT, _POINTER, _POINTER, _INT)
 
 
 @jit.helper
-def type_of(instance: int) -> int:
-    return pointer(instance + HEADER, np.int64)[-1]
-
-
-@jit.helper
-def tuple_fields(instance: int) -> tuple[Any, int]:
-    """The items, and how many they are."""
-    return pointer(instance + _TUPLE_HEADER, np.int64), pointer(instance + HEADER, np.int64)[0]
-
-
-@jit.helper
-def array_fields(array: int) -> tuple[int, int, Any, Any, int, int]:
-    """The data address, rank, extents, strides, dtype and flags, as PyArrayObject has them."""
-    words, ints = pointer(array + HEADER, np.int64), pointer(array + HEADER, np.int32)
-    extents, strides = pointer(words[2], np.int64), pointer(words[3], np.int64)
-    return words[0], ints[2], extents, strides, words[5], ints[12]
-
-
-@jit.helper
 def words_of(array: int) -> Any:
     """The elements of an int64 array."""
-    return pointer(pointer(array + HEADER, np.int64)[0], np.int64)
+    return pointer(as_array(array).data, np.int64)
 
 
 @jit.helper
 def dtype_of(instance: int) -> int:
     """0 unless it is an ndarray or a memmap, and of no other subclass."""
-    kind = type_of(instance)
-    return array_fields(instance)[4] if kind == ndarray_type() or kind == _memmap_type() else 0
+    kind = as_object(instance).type
+    return as_array(instance).dtype if kind == ndarray_type() or kind == _memmap_type() else 0
 
 
 @jit.helper
 def itemsize(dtype: int) -> int:
-    """As NumPy 2's PyArray_Descr lays it out."""
-    return pointer(dtype + HEADER, np.int64)[3]
+    return as_dtype(dtype).itemsize
 
 
 @jit.helper
 def is_plain_bytes(dtype: int) -> bool:
-    """Whether it has no references (the lowest of its flags), and is neither raw nor structured."""
-    words, ints = pointer(dtype + HEADER, np.int64), pointer(dtype + HEADER, np.int32)
-    return words[2] & 1 == 0 and ints[3] != _VOID_NUMBER
+    """Whether it holds no references, and is neither raw nor structured."""
+    fields = as_dtype(dtype)
+    return fields.flags & structs.HOLDS_REFERENCES == 0 and fields.number != _VOID_NUMBER
 
 
 @jit.helper
 def size_of(array: int) -> int:
-    _, rank, extents, _, _, _ = array_fields(array)
     size = 1
-    for axis in range(rank):
-        size *= extents[axis]
+    for axis in range(as_array(array).rank):
+        size *= as_array(array).extents[axis]
     return size
 
 
 @jit.helper
 def are_alike(array: int, other: int) -> bool:
     """Whether `other`, which may be anything, is an ndarray with the shape and dtype of `array`."""
-    return has_dtype(other, array_fields(array)[4]) and have_one_shape(array, other)
+    return has_dtype(other, as_array(array).dtype) and have_one_shape(array, other)
 
 
 @jit.helper
@@ -177,12 +147,10 @@ def has_dtype(instance: int, dtype: int) -> bool:
 
 @jit.helper
 def have_one_shape(array: int, other: int) -> bool:
-    _, rank, extents, _, _, _ = array_fields(array)
-    _, its_rank, its_extents, _, _, _ = array_fields(other)
-    axis = 0
-    while axis < rank == its_rank and extents[axis] == its_extents[axis]:
+    first, second, axis = as_array(array), as_array(other), 0
+    while axis < first.rank == second.rank and first.extents[axis] == second.extents[axis]:
         axis += 1
-    return axis == rank == its_rank
+    return axis == first.rank == second.rank
 
 
 @jit.helper
@@ -190,7 +158,7 @@ def output_for(array: int, out: int) -> int:
     """A new reference to `out` if it is like `array` and writable, or to a new array for None."""
     if out == none():
         return _new_like(array, _KEEP_ORDER, 0, 0)
-    if not (are_alike(array, out) and array_fields(out)[5] & WRITEABLE):
+    if not (are_alike(array, out) and as_array(out).flags & structs.WRITEABLE):
         return 0
     retain(out)
     return out
@@ -207,10 +175,11 @@ def new_vector(length: int, dtype: int, is_zeroed: bool) -> int:
 @jit.helper
 def store_scalar(value: int, dtype: int, is_float: bool, address: int) -> bool:
     """Write `value` in that dtype. Declines what is not plainly a number that fits."""
-    kind = type_of(value)
-    if kind == pointer(dtype + HEADER, np.int64)[0]:  # dtype.type
+    kind = as_object(value).type
+    if kind == as_dtype(dtype).scalar_type:
         for byte in range(itemsize(dtype)):
-            pointer(address, np.uint8)[byte] = pointer(value + HEADER, np.uint8)[byte]
+            source = address_of(as_scalar(value).value)
+            pointer(address, np.uint8)[byte] = pointer(source, np.uint8)[byte]
         return True
     is_usual = kind == int_type() or (is_float and kind == _float_type())
     if not (
@@ -230,7 +199,7 @@ def store_scalar(value: int, dtype: int, is_float: bool, address: int) -> bool:
 @jit.helper
 def as_unsigned(value: int) -> tuple[int, bool]:
     """The bits of an int in range(2**64), and whether it is one."""
-    if type_of(value) != int_type():
+    if as_object(value).type != int_type():
         return 0, False
     bits = _unsigned(value)
     if bits == -1 and error_is_set():

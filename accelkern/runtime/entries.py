@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from . import cpython, jit
+from . import cpython, jit, structs
 from .intrinsics import address_of, call_entry
 
 DECLINED = 0
@@ -29,18 +29,9 @@ def builtin(entry: int, state: object, otherwise: Callable | None = None) -> Cal
     return new(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.byref(_method()), owner, None)
 
 
-class _MethodDefinition(ctypes.Structure):
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("function", ctypes.c_void_p),
-        ("flags", ctypes.c_int),
-        ("doc", ctypes.c_char_p),
-    )
-
-
 @functools.cache
-def _method() -> _MethodDefinition:
-    method = _MethodDefinition(b"accelkern_entry", _call(), _METH_FASTCALL, None)
+def _method() -> structs.MethodDefinition:
+    method = structs.MethodDefinition(b"accelkern_entry", _call(), _METH_FASTCALL, None)
     # A builtin reads its definition even while the interpreter exits, so that is never freed.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(method))
     return method
@@ -49,7 +40,7 @@ def _method() -> _MethodDefinition:
 @jit.entry
 def _call() -> Callable:
     def body(owner: int, arguments: Any, count: int) -> int:
-        items, _ = cpython.tuple_fields(owner)
+        items = cpython.as_tuple(owner).items
         result = call_entry(cpython.low_64_bits(items[0]), items[1], arguments, count)
         if cpython.error_is_set():
             cpython.release(result)

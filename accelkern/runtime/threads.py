@@ -13,6 +13,7 @@ import numpy as np
 from . import cpython, entries, host, jit, pool
 from .intrinsics import (
     STACK_WORDS,
+    address_of,
     atomic_exchange,
     call_task,
     linked_address,
@@ -59,12 +60,12 @@ def _run_entry() -> Callable:
         words = stack_words()
         for position in range(count - 3):
             item = arguments[3 + position]
-            if cpython.is_subtype(cpython.type_of(item), cpython.int_type()):
+            if cpython.is_subtype(cpython.as_object(item).type, cpython.int_type()):
                 words[position] = cpython.low_64_bits(item)
-            elif cpython.is_subtype(cpython.type_of(item), cpython.ndarray_type()):
-                words[position] = cpython.array_fields(item)[0]
+            elif cpython.is_subtype(cpython.as_object(item).type, cpython.ndarray_type()):
+                words[position] = cpython.as_array(item).data
             else:
-                words[position] = item + cpython.HEADER
+                words[position] = address_of(cpython.as_scalar(item).value)
         task, items = cpython.low_64_bits(arguments[0]), cpython.low_64_bits(arguments[1])
         run_in_parallel(task, words, items, cpython.low_64_bits(arguments[2]))
         cpython.retain(cpython.none())

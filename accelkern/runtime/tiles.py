@@ -44,7 +44,7 @@ _SWAPPED_SIDE = 256
 @jit.helper
 def plan_words(first: int, count: int) -> int:
     """The size of a plan for `count` arrays like this one. The largest outgrows a small stack."""
-    axes = max(cpython.array_fields(first)[1] + 1, 3)
+    axes = max(cpython.as_array(first).rank + 1, 3)
     return STARTS + (axes + 1) * (count + 1)
 
 
@@ -72,19 +72,19 @@ def _pitch(plan: Any, index: int) -> int:
 @jit.helper
 def describe(plan: Any, arrays: Any, count: int) -> int:
     """Write the fewest axes that walk the first array forwards; returns the bytes of one array."""
-    _, array_rank, extents, _, dtype, _ = cpython.array_fields(arrays[0])
-    plan[ARRAYS], nbytes, rank = count, cpython.itemsize(dtype), 1
+    first = cpython.as_array(arrays[0])
+    plan[ARRAYS], extents, nbytes, rank = count, first.extents, cpython.itemsize(first.dtype), 1
     axis_of(plan, 0)[EXTENT] = nbytes
     for array in range(count):
-        plan[STARTS + array] = cpython.array_fields(arrays[array])[0]
+        plan[STARTS + array] = cpython.as_array(arrays[array]).data
         axis_of(plan, 0)[STRIDES + array] = 1
-    for index in range(array_rank - 1, -1, -1):
+    for index in range(first.rank - 1, -1, -1):
         if extents[index] == 1:
             continue
-        axis, is_backwards = axis_of(plan, rank), cpython.array_fields(arrays[0])[3][index] < 0
+        axis, is_backwards = axis_of(plan, rank), first.strides[index] < 0
         axis[EXTENT] = extents[index]
         for array in range(count):
-            stride = cpython.array_fields(arrays[array])[3][index]
+            stride = cpython.as_array(arrays[array]).strides[index]
             plan[STARTS + array] += stride * (extents[index] - 1) if is_backwards else 0
             axis[STRIDES + array] = -stride if is_backwards else stride
         nbytes, place, rank = nbytes * extents[index], rank, rank + 1

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import cpython, entries, jit
+from ..runtime import cpython, entries, jit, structs
 from ..runtime.intrinsics import address_of, stack_words
 from . import cpu_blocks as blocks
 from . import cpu_parts as parts
@@ -112,11 +112,11 @@ def _add(plans: int, out: int, indices: int, values: int) -> bool:
     plan = _find(plans, dtype, cpython.dtype_of(indices))
     if plan == 0:
         return False
-    settings = cpython.words_of(cpython.tuple_fields(plan)[0][0])
-    data, rank, extents, strides, _, flags = cpython.array_fields(out)
-    if rank != 1 or flags & cpython.WRITEABLE == 0:
+    settings = cpython.words_of(cpython.as_tuple(plan).items[0])
+    target = cpython.as_array(out)
+    if target.rank != 1 or target.flags & structs.WRITEABLE == 0:
         return False
-    bins, stride, size = extents[0], strides[0], cpython.itemsize(dtype)
+    bins, stride, size = target.extents[0], target.strides[0], cpython.itemsize(dtype)
     if cpython.dtype_of(values):
         is_plain = cpython.has_dtype(values, dtype)
     else:
@@ -128,7 +128,7 @@ def _add(plans: int, out: int, indices: int, values: int) -> bool:
         return False
     if words[parts.COUNT] == 0:
         return True
-    low, high = _span(data, stride, bins, size)
+    low, high = _span(target.data, stride, bins, size)
     index_size = cpython.itemsize(cpython.dtype_of(indices))
     for word, its_size in (parts.INDICES, index_size), (parts.VALUES, size):
         its_low, its_high = _span(words[word], words[word + 1], words[parts.COUNT], its_size)
@@ -149,9 +149,9 @@ def _count_entry() -> Callable:
         minlength, is_length = cpython.as_unsigned(arguments[2])
         if plan == 0 or not (is_length and 0 <= minlength < MOST_BINS):
             return entries.DECLINED
-        items, words, one = cpython.tuple_fields(plan)[0], stack_words(), stack_words()
+        items, words, one = cpython.as_tuple(plan).items, stack_words(), stack_words()
         settings, one[0] = cpython.words_of(items[0]), 1
-        is_flat = cpython.array_fields(indices)[1] == 1
+        is_flat = cpython.as_array(indices).rank == 1
         if not (is_flat and _describe(words, indices, weights, address_of(one))):
             return entries.DECLINED
         if words[parts.COUNT] == 0:
@@ -195,15 +195,16 @@ def _describe(words: Any, indices: int, values: int, scalar: int) -> bool:
 
 @jit.helper
 def _describe_run(words: Any, word: int, array: int) -> bool:
-    words[word], rank, _, strides, dtype, _ = cpython.array_fields(array)
-    words[word + 1] = strides[0] if rank == 1 else cpython.itemsize(dtype)
+    fields = cpython.as_array(array)
+    words[word] = fields.data
+    words[word + 1] = fields.strides[0] if fields.rank == 1 else cpython.itemsize(fields.dtype)
     return _is_one_run(array)
 
 
 @jit.helper
 def _is_one_run(array: int) -> bool:
-    _, rank, _, _, _, flags = cpython.array_fields(array)
-    return rank == 1 or flags & cpython.C_CONTIGUOUS != 0
+    fields = cpython.as_array(array)
+    return fields.rank == 1 or fields.flags & structs.C_CONTIGUOUS != 0
 
 
 @jit.helper

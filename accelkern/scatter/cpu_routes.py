@@ -111,7 +111,7 @@ def survey(settings: Any, words: Any) -> tuple[int, int]:
 def touch(settings: Any, words: Any, zeros: int, bins: int) -> None:
     """Map a new result's pages by writing to them. x86 adds integers with a write anyway."""
     if settings[IS_FLOAT] and bins >= _FRESH_BINS:
-        words[parts.TOTALS], words[parts.BINS] = cpython.array_fields(zeros)[0], bins
+        words[parts.TOTALS], words[parts.BINS] = cpython.as_array(zeros).data, bins
         count = words[parts.COUNT]
         slices = _workers(count) if count >= _SORTED_UPDATES else 1
         _run(settings[_TOUCH], words, bins, bins // slices + 1, count)
@@ -203,8 +203,8 @@ def _busy_window(words: Any, width: int) -> int:
 @jit.helper
 def _run_route(settings: Any, words: Any, out: int, route: _Route) -> int:
     """Returns the status. Unless that is DONE, scratch memory alone has been written."""
-    data, _, _, strides, dtype, _ = cpython.array_fields(out)
-    count, total_size, stride = words[parts.COUNT], settings[_TOTAL_SIZE], strides[0]
+    target, count, total_size = cpython.as_array(out), words[parts.COUNT], settings[_TOTAL_SIZE]
+    data, dtype, stride = target.data, target.dtype, target.strides[0]
     rows, width = route.stretches * route.copies, route.high - route.low
     pitch = (width * total_size // _LINE + 1 | 1) * _LINE if rows else 0
     spill_bytes, open_room = route.stretches * parts.spill_bytes(route.spill_room), 0
@@ -217,7 +217,7 @@ def _run_route(settings: Any, words: Any, out: int, route: _Route) -> int:
         scratch = cpython.new_vector(nbytes // cpython.itemsize(dtype), dtype, False)
         if scratch == 0:
             return _OUT_OF_MEMORY
-        room = cpython.array_fields(scratch)[0]
+        room = cpython.as_array(scratch).data
     words[parts.SPILLS], words[parts.PITCH] = room + rows * pitch, pitch
     words[parts.OPEN], words[parts.OPEN_ROOM] = room + rows * pitch + spill_bytes, open_room
 

@@ -59,12 +59,15 @@ def _entry() -> Callable:
     """Takes a tuple of arrays, one of scalars, and `out`, which may be None."""
 
     def body(plans: int, arguments: Any, _: int) -> int:
-        inputs, input_count = cpython.tuple_fields(arguments[0])
+        inputs, input_count = (
+            cpython.as_tuple(arguments[0]).items,
+            cpython.as_tuple(arguments[0]).length,
+        )
         dtype = cpython.dtype_of(inputs[0])
         found = cpython.lookup(plans, dtype) if dtype else 0
         if found == 0:
             return entries.DECLINED
-        items = cpython.tuple_fields(found)[0]
+        items = cpython.as_tuple(found).items
         settings, arrays, scalars = cpython.words_of(items[0]), stack_words(), stack_words()
         outputs = 0 if settings[_SUMS] else 1
         for position in range(input_count):
@@ -110,10 +113,8 @@ def _sorting_entry() -> Callable:
     """Takes a tuple of operands, and `out`."""
 
     def body(state: int, arguments: Any, _: int) -> int:
-        (operands, count), items = (
-            cpython.tuple_fields(arguments[0]),
-            cpython.tuple_fields(state)[0],
-        )
+        operands, items = cpython.as_tuple(arguments[0]).items, cpython.as_tuple(state).items
+        count = cpython.as_tuple(arguments[0]).length
         mix = array_count = 0
         for position in range(count):
             if cpython.dtype_of(operands[position]):
@@ -142,7 +143,7 @@ def _picked(operands: Any, count: int, bits: int, length: int) -> int:
     for position in range(count if picked else 0):
         if bits >> position & 1:
             cpython.retain(operands[position])
-            cpython.tuple_fields(picked)[0][filled] = operands[position]
+            cpython.as_tuple(picked).items[filled] = operands[position]
             filled += 1
     return picked
 
@@ -163,7 +164,7 @@ def _run(items: Any, plan: Any, nbytes: int, itemsize: int, is_new: bool, totals
 
 @jit.helper
 def _store_scalars(settings: Any, given: int, dtype: int, words: Any) -> bool:
-    scalars, count = cpython.tuple_fields(given)
+    scalars, count = cpython.as_tuple(given).items, cpython.as_tuple(given).length
     for position in range(count):
         address = address_of(words) + 8 * position
         if not cpython.store_scalar(scalars[position], dtype, settings[_IS_FLOAT] != 0, address):
