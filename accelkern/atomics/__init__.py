@@ -28,10 +28,4 @@ def probe(slots: Array, updates: int, operation: str, pattern: str, access: str)
     # Integers wrap alike whatever their sign, so both signs share a kernel.
     dtype = np.dtype(f"u{slots.itemsize}") if slots.dtype.kind == "i" else slots.dtype
     variant = Variant(dtype.name, operation, pattern, access)
-    if arguments.is_cuda(slots):
-        from . import cuda
-
-        return cuda.probe(variant, slots, updates)
-    from . import cpu
-
-    return cpu.probe(variant, slots, updates)
+    return probes.backend(__name__, slots).probe(variant, slots, updates)

@@ -3,11 +3,12 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..runtime import dispatch
 from ..runtime.arguments import address
 from ..runtime.layout import Shape, Strides
 from . import cuda, driver
@@ -38,26 +39,24 @@ class _Route(NamedTuple):
 
 
 @functools.cache
-def short_way() -> Callable[..., bool]:
-    """Takes unchecked arguments, and declines with False unless they are plainly alike."""
+def compiled() -> dispatch.Compiled:
     import cupy
 
-    array_type, current_device = cupy.ndarray, cupy.cuda.runtime.getDevice
-    current_stream = cupy.cuda.get_current_stream
+    current_device, current_stream = cupy.cuda.runtime.getDevice, cupy.cuda.get_current_stream
 
-    def copy_if_plain(src: Any, out: Any) -> bool:
+    def fast_path(src: Any, out: Any) -> Any:
         uploads = type(src) is np.ndarray
         host, device = (src, out) if uploads else (out, src)
-        if type(host) is not np.ndarray or type(device) is not array_type:
-            return False
+        if type(host) is not np.ndarray:
+            return None
         shape, dtype, memory = host.shape, host.dtype, device.data
         if device.shape != shape or (device.dtype is not dtype and device.dtype != dtype):
-            return False
+            return None
         if memory.device_id != current_device() or not (uploads or host.flags.writeable):
-            return False
+            return None
         route = _route(shape, out.strides, src.strides, dtype, uploads)
         if route is None:
-            return False
+            return None
         (start, is_small), on_host, stream = route, address(host), current_stream()
         if start and (is_small or driver.is_pinned(on_host)):
             if uploads:
@@ -67,17 +66,14 @@ def short_way() -> Callable[..., bool]:
             stream.synchronize()
         else:
             _in_pieces(*_in_host_order(host, device), uploads, stream)
-        return True
+        return out
 
-    return copy_if_plain
+    def run(src: Any, out: Any) -> Any:
+        src, out = (np.asarray(x) if isinstance(x, np.ndarray) else x for x in (src, out))
+        with (out if isinstance(src, np.ndarray) else src).device:
+            return dispatch.accepted(fast_path(src, out))
 
-
-def copy_checked(src: Any, out: Any) -> None:
-    """For arrays that are alike and not empty, one of them on a device."""
-    src, out = (np.asarray(each) if isinstance(each, np.ndarray) else each for each in (src, out))
-    with (out if isinstance(src, np.ndarray) else src).device:
-        if not short_way()(src, out):
-            raise AssertionError("the arguments were not checked")
+    return dispatch.Compiled(run, fast_path)
 
 
 @functools.lru_cache(maxsize=1024)
@@ -161,22 +157,19 @@ def _cross(src: Any, out: Any, stream: Any) -> None:
     packed = type(out if uploads else src)(src.shape, src.dtype)
     if uploads:
         _cross(src, packed, stream)
-        cuda.copy_checked(packed, out)
+        cuda.compiled().run(packed, out)
     else:
-        cuda.copy_checked(src, packed)
+        cuda.compiled().run(src, packed)
         _cross(packed, out, stream)
 
 
-@functools.cache
-def _copy_on_host() -> Callable[..., None]:
-    from . import cpu  # which takes a while, since it brings Numba
-
-    return cpu.copy_checked
+def _copy_on_host(src: np.ndarray, out: np.ndarray, past_the_cache: bool) -> None:
+    dispatch.backend(__package__, src).compiled(past_the_cache).run(src, out)
 
 
 def _upload(staged: Iterator[tuple], stream: Any, past_the_cache: bool) -> None:
     for number, (on_host, stage, on_device) in enumerate(staged):
-        _copy_on_host()(on_host, stage, past_the_cache)
+        _copy_on_host(on_host, stage, past_the_cache)
         if number:
             stream.synchronize()  # frees the other stage for the next piece
         _cross(stage, on_device, stream)
@@ -187,8 +180,8 @@ def _download(staged: Iterator[tuple], stream: Any, past_the_cache: bool) -> Non
     for on_host, stage, on_device in staged:
         _cross(on_device, stage, stream)
         if arrived:
-            _copy_on_host()(*arrived, past_the_cache)
+            _copy_on_host(*arrived, past_the_cache)
         stream.synchronize()
         arrived = stage, on_host
     if arrived:
-        _copy_on_host()(*arrived, past_the_cache)
+        _copy_on_host(*arrived, past_the_cache)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import cpython, entries, host, jit, tiles
+from ..runtime import cpython, dispatch, entries, host, jit, tiles
 from ..runtime.intrinsics import more_stack_words, stack_words
 from . import records
 from .cpu_loops import tile_task
@@ -18,22 +18,16 @@ _MOSTLY_CACHED = 1.5
 _LONG_MOVE_BYTES = 256 << 10
 
 
-def copy_checked(src: np.ndarray, out: np.ndarray, past_the_cache: bool = False) -> None:
-    """For arrays that are alike, apart and not empty."""
-    if in_front_of(None, past_the_cache)(src, out) is None:
-        raise AssertionError("the arguments were not checked")
-
-
 @functools.cache
-def in_front_of(otherwise: Callable | None, past_the_cache: bool = False) -> Callable:
+def compiled(past_the_cache: bool = False) -> dispatch.Compiled:
     cache_bytes = 0 if past_the_cache else int(_MOSTLY_CACHED * host.cache_bytes())
     settings = np.array([tiles.walk_task(), tile_task(), cache_bytes], np.int64)
-    return entries.builtin(_entry(), (settings, _value_bytes), otherwise)
+    return entries.compiled(_entry(), (settings, _value_bytes))
 
 
 @functools.lru_cache(maxsize=64)
 def _value_bytes(dtype: np.dtype) -> int:
-    """Those of an element that are neither padding nor references."""
+    """How many of an element's bytes are neither padding nor references."""
     if dtype.hasobject:
         return -1
     element = np.empty(1, dtype)
@@ -69,9 +63,10 @@ def _copy(settings: Any, src: int, out: int, is_new: bool) -> bool:
     nbytes = _describe(plan, src, out)
     if nbytes == 0:
         return True
-    if not is_new and tiles.first_overlaps_itself(plan):
+    overlap = tiles.NO_OVERLAP if is_new else tiles.overlap(plan)
+    if overlap == tiles.OVERLAPS_ITSELF:
         return False
-    if is_new or not tiles.first_clobbers_another(plan):
+    if overlap == tiles.NO_OVERLAP:
         if not tiles.is_same_as_first(plan, 1):
             _run(settings, plan, nbytes, is_new)
     elif tiles.is_contiguous(plan, nbytes):

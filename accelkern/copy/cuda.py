@@ -2,13 +2,12 @@
 
 import functools
 import math
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime import cuda, layout
+from ..runtime import cuda, dispatch, layout
 from ..runtime.layout import Axis, Shape, Strides
 from . import driver
 from .geometry import Rows, is_plain, rows_of
@@ -133,9 +132,8 @@ def _route(
     if not is_plain(shape, out, dtype):
         return None
     itemsize = dtype.itemsize
-    out_low, out_high = layout.span(shape, out, itemsize)
-    src_low, src_high = layout.span(shape, src, itemsize)
-    distances = src_low - out_high, src_high - out_low
+    spans = layout.span(shape, src, itemsize), layout.span(shape, out, itemsize)
+    distances = layout.overlapping_distances(*spans)
 
     rows = driver.pitched(shape, out, src, itemsize)
     if rows and rows.height <= _DRIVER_ROWS:
@@ -153,47 +151,40 @@ def _kernel(variant: Variant) -> Any:
 
 
 @functools.cache
-def short_way() -> Callable[[Any, Any], bool]:
+def compiled() -> dispatch.Compiled:
     import cupy
 
-    array_type, current_device = cupy.ndarray, cupy.cuda.runtime.getDevice
-    current_stream = cupy.cuda.get_current_stream
+    current_device, current_stream = cupy.cuda.runtime.getDevice, cupy.cuda.get_current_stream
 
-    def copy_if_plain(src: Any, out: Any) -> bool:
-        if type(out) is not array_type:
-            return False
-        shape, dtype, source, target = src.shape, src.dtype, src.data, out.data
-        if out.shape != shape or (out.dtype is not dtype and out.dtype != dtype):
-            return False
-        device = current_device()
-        if not source.device_id == target.device_id == device:
-            return False
+    def fast_path(src: Any, out: Any) -> Any:
+        if out is None:
+            out = cuda.empty_like(src)
+        shape, source, target, device = src.shape, src.data, out.data, current_device()
+        if out.shape != shape or not source.device_id == target.device_id == device:
+            return None
         to, from_ = target.ptr, source.ptr
         route = _route(
             shape,
             out.strides,
             src.strides,
-            dtype,
+            src.dtype,
             to % _SECTOR_BYTES,
             from_ % _VECTOR_BYTES,
             device,
         )
         if route is None:
-            return False
+            return None
         nearest, farthest, start, launch, table = route
         if nearest < to - from_ < farthest:
-            return False
+            return None
         if start:
             start(to, from_, current_stream().ptr)
         else:
             launch((out, src, table))
-        return True
+        return out
 
-    return copy_if_plain
+    def run(src: Any, out: Any) -> Any:
+        with src.device:
+            return dispatch.accepted(fast_path(src, out))
 
-
-def copy_checked(src: Any, out: Any) -> None:
-    """For arrays that are alike, apart and not empty."""
-    with src.device:
-        if not short_way()(src, out):
-            raise AssertionError("the arguments were not checked")
+    return dispatch.Compiled(run, fast_path)

@@ -1,7 +1,5 @@
 """Probes of what a data layout costs: aligned against packed vectors, views against pointers."""
 
-from types import ModuleType
-
 from ..runtime import arguments, probes
 from ..runtime.arguments import Array
 from .variants import (
@@ -36,7 +34,7 @@ def vector_probe(a: Array, out: Array, kernel: str, container: str, width: int) 
         )
     for name, array in arrays.items():
         probes.check_aligned(name, array, variant.alignment)
-    return _backend(a).vector_probe(variant, a, out)
+    return probes.backend(__name__, a).vector_probe(variant, a, out)
 
 
 def view_probe(b: Array, c: Array, s: float, out: Array, form: str) -> probes.Probe:
@@ -51,14 +49,5 @@ def view_probe(b: Array, c: Array, s: float, out: Array, form: str) -> probes.Pr
     if out.ndim not in (2, 3):
         raise ValueError(f"out has shape {out.shape}, but must be 2-D or 3-D")
     variant = ViewVariant(form, out.dtype, out.ndim)
-    return _backend(out).view_probe(variant, b, c, arguments.scalar("s", s, out.dtype), out)
-
-
-def _backend(array: Array) -> ModuleType:
-    if arguments.is_cuda(array):
-        from . import cuda
-
-        return cuda
-    from . import cpu
-
-    return cpu
+    scalar = arguments.scalar("s", s, out.dtype)
+    return probes.backend(__name__, out).view_probe(variant, b, c, scalar, out)

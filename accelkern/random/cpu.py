@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import cpython, entries, host, jit, layout, structs, threads
+from ..runtime import cpython, dispatch, entries, host, jit, layout, structs, threads
 from ..runtime.intrinsics import address_of, call_task, pointer, stack_buffer, stack_words
 from ..runtime.vectors import VECTOR_BYTES
 from . import axes
@@ -37,30 +37,15 @@ _tile_on_stack = stack_buffer(_TILE_ROWS * _ROW_PITCH + 2 * GROUP_BYTES)
 _coordinates_on_stack, _given_on_stack = stack_buffer(8 * 64), stack_buffer(8 * 4)
 
 _GROUPS, _OUT, _SEED, _BLOCK, _SKIP, _OPTION = range(6)
-# A plan is a tuple: these settings, and a function that gives a strided array's job.
+# The entry's state is a tuple: these settings, and a function that gives a strided array's job.
 _DENSE_TASK, _GROUPS_TASK, _CACHE_BYTES = range(3)
 # A job's words. Those of a plan from `_tiling` follow.
 _TASK, _COUNT, _GRAIN, _TILING = range(4)
 
 
-def in_front_of(otherwise: Callable | None, plans: dict[np.dtype, tuple]) -> Callable:
-    return entries.builtin(_entry(), plans, otherwise)
-
-
-class Compiled:
-    def __init__(self, distribution: str, dtype: np.dtype) -> None:
-        settings = [_dense_task(), groups_task(distribution, dtype), host.cache_bytes()]
-        self.plan = np.array(settings, np.int64), _strided_job
-        self._plans = {dtype: self.plan}
-        self._fill = in_front_of(None, self._plans)
-
-    def run_plain(self, out: np.ndarray, seed: int, block: int, skip: int) -> bool:
-        return self._fill(out, seed, block, skip) is not None
-
-    def run(self, out: np.ndarray, seed: int, block: int, skip: int) -> None:
-        self._plans.setdefault(out.dtype, self.plan)  # a number with fields is another key
-        if not self.run_plain(out, seed, block, skip):
-            raise AssertionError("the arguments were not checked")
+def compiled(distribution: str, dtype: np.dtype) -> dispatch.Compiled:
+    settings = [_dense_task(), groups_task(distribution, dtype), host.cache_bytes()]
+    return entries.compiled(_entry(), (np.array(settings, np.int64), _strided_job))
 
 
 @functools.lru_cache(maxsize=1024)
@@ -79,15 +64,14 @@ def _strided_job(described: bytes) -> np.ndarray | None:
 def _entry() -> Callable:
     """Takes `out`, the seed, and either the offset or a block and the values of it to skip."""
 
-    def body(plans: int, arguments: Any, count: int) -> int:
+    def body(state: int, arguments: Any, count: int) -> int:
         out, words = arguments[0], stack_words()
-        dtype = cpython.dtype_of(out)
-        plan = cpython.lookup(plans, dtype) if dtype else 0
+        dtype = cpython.as_array(out).dtype
         seed, is_seed = cpython.as_unsigned(arguments[1])
         position, is_position = cpython.as_unsigned(arguments[2])
-        if not (plan and is_seed and is_position):
+        if not (is_seed and is_position):
             return entries.DECLINED
-        items, itemsize = cpython.as_tuple(plan).items, cpython.itemsize(dtype)
+        items, itemsize = cpython.as_tuple(state).items, cpython.itemsize(dtype)
         settings, nbytes = cpython.words_of(items[0]), cpython.size_of(out) * itemsize
         data, flags = cpython.as_array(out).data, cpython.as_array(out).flags
         if flags & structs.WRITEABLE == 0:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime import cuda
+from ..runtime import cuda, dispatch, layout
 from ..runtime.layout import Shape, Strides
 from . import axes, formulas
+from .engine import start_in_stream
 from .formulas import BLOCK_BYTES, Value
 
 _KERNELS = Path(__file__).with_name("kernels.cu")
@@ -98,7 +99,12 @@ def _statements(
     return " ".join([*statements, f"return {{{', '.join(each.code for each in results)}}};"])
 
 
-class Compiled:
+def compiled(distribution: str, dtype: np.dtype) -> dispatch.Compiled:
+    launcher = _Launcher(distribution, dtype)
+    return dispatch.Compiled(launcher.run, launcher.fast_path)
+
+
+class _Launcher:
     def __init__(self, distribution: str, dtype: np.dtype) -> None:
         import cupy
 
@@ -107,29 +113,25 @@ class Compiled:
         self._long = DENSE_LONG if distribution == "normal" else DENSE
         self._itemsize, self._lanes = dtype.itemsize, BLOCK_BYTES // dtype.itemsize
 
-    def run_plain(self, out: Any, seed: int, block: int, skip: int) -> bool:
-        memory, count = out.data, out.size
-        if not (
-            count
-            and out._c_contiguous
-            and memory.device_id == self._current_device()
-            and memory.ptr % BLOCK_BYTES == skip * self._itemsize
-        ):
-            return False
-        variant = self._long if count * self._itemsize > _LONG_BYTES else DENSE
-        self._launch(variant, out, seed, block, skip, count)
-        return True
+    def fast_path(self, out: Any, seed: int, offset: int) -> Any:
+        if out.data.device_id != self._current_device():
+            return None
+        seed, block, skip = start_in_stream(out, seed, offset)
+        return self._launch(out, seed, block, skip)
 
-    def run(self, out: Any, seed: int, block: int, skip: int) -> None:
+    def run(self, out: Any, seed: int, block: int, skip: int) -> Any:
         with out.device:
-            if not self.run_plain(out, seed, block, skip):
-                aligned = out.data.ptr % self._itemsize == 0
-                variant, count, table = plan(out.shape, out.strides, self._itemsize, aligned)
-                self._launch(variant, out, seed, block, skip, count, table)
+            return dispatch.accepted(self._launch(out, seed, block, skip))
 
-    def _launch(
-        self, variant: Variant, out: Any, seed: int, block: int, skip: int, count: int, *table: Any
-    ) -> None:
+    def _launch(self, out: Any, seed: int, block: int, skip: int) -> Any:
+        address, count, itemsize = out.data.ptr, out.size, self._itemsize
+        if count and out._c_contiguous and address % BLOCK_BYTES == skip * itemsize:
+            variant = self._long if count * itemsize > _LONG_BYTES else DENSE
+            table: list = []
+        elif count and not layout.overlaps_itself(out.shape, out.strides, itemsize):
+            variant, count, *table = plan(out.shape, out.strides, itemsize, address % itemsize == 0)
+        else:
+            return None
         if variant.kind == "across":
             grid = -(-count // variant.threads)
         elif variant.kind == "interleaved":
@@ -139,6 +141,7 @@ class Compiled:
         # RawKernel takes Python's integers 0.5 µs sooner than NumPy's, but only as int64.
         start = (np.uint64(seed), np.uint64(block)) if (seed | block) >> 63 else (seed, block)
         self._kernel(variant)((grid,), (variant.threads,), (out, *start, skip, count, *table))
+        return out
 
 
 @functools.lru_cache(maxsize=1024)

@@ -1,71 +1,50 @@
-"""Checks a fill, and hands it to the back end that its array chooses."""
+"""The checked path of the random fills."""
 
-import importlib
-from collections.abc import Callable
-from typing import Any
+import functools
+from types import ModuleType
 
 import numpy as np
 
-from ..runtime import arguments
+from ..runtime import arguments, dispatch
 from ..runtime.arguments import Array
 from .formulas import BLOCK_BYTES
 
 _SEEDS = _BLOCKS = 1 << 64
 
 
-class Fill:
-    """One distribution, for both back ends.
-
-    A back end's `run_plain` declines with False unless `out` is plainly fit to be written; that
-    keeps small calls short. Its `run` takes anything that has passed the checks. Both are given
-    the first value as a block, and the number of that block's values to skip.
-    """
+class Fill(dispatch.Dispatcher):
+    """One distribution, for all back ends. `call` takes `out`, the seed and the offset."""
 
     def __init__(self, distribution: str, dtypes: tuple[str, ...]) -> None:
-        self.distribution, self.dtypes = distribution, dtypes
-        self._compiled: dict[tuple[type, np.dtype], Any] = {}
-        self._cpu_plans: dict[np.dtype, tuple] = {}
-        # Takes `out`, the seed and the offset. The CPU's entry will stand in front of it.
-        self.run: Callable[..., Array] = self._run
+        super().__init__(self._run_checked)
+        self._distribution, self._dtypes = distribution, dtypes
+        self._compiled = functools.cache(self._compile)
 
-    def _run(self, out: Array, seed: int, offset: int) -> Array:
-        try:
-            compiled = self._compiled[type(out), out.dtype]
-        except (AttributeError, KeyError, TypeError):
-            compiled = None
-        if compiled is None:
-            compiled = self._compile(out)
-        per_block = BLOCK_BYTES // out.itemsize
-        if not (type(seed) is int is type(offset) and 0 <= seed < _SEEDS and 0 <= offset < _BLOCKS):
-            seed, offset = _checked(seed, offset, out.size, per_block)
-        block, skip = offset // per_block, offset % per_block
-        if not compiled.run_plain(out, seed, block, skip):
-            arguments.check_writable("out", out)
-            if out.size:
-                compiled.run(out, seed, block, skip)
+    def _run_checked(self, out: Array, seed: int, offset: int) -> Array:
+        arguments.check_array("out", out)
+        compiled = self._compiled(dispatch.backend(__package__, out), out.dtype)
+        start = start_in_stream(out, seed, offset)
+        arguments.check_writable("out", out)
+        self.open(compiled, (out, seed, offset), cpu_keys=1)
+        if out.size:
+            compiled.run(out, *start)
         return out
 
-    def _compile(self, out: Array) -> Any:
-        arguments.check_array("out", out)
-        arguments.check_dtype("out", out.dtype, self.dtypes)
-        backend = importlib.import_module(
-            ".cuda" if arguments.is_cuda(out) else ".cpu", __package__
-        )
-        compiled = backend.Compiled(self.distribution, np.dtype(out.dtype.type))
-        if not arguments.is_cuda(out):
-            self._cpu_plans.setdefault(out.dtype, compiled.plan)
-            self.run = backend.in_front_of(self._run, self._cpu_plans)
-        self._compiled[type(out), out.dtype] = compiled
-        return compiled
+    def _compile(self, backend: ModuleType, dtype: np.dtype) -> dispatch.Compiled:
+        arguments.check_dtype("out", dtype, self._dtypes)
+        return backend.compiled(self._distribution, np.dtype(dtype.type))
 
 
-def _checked(seed: int, offset: int, count: int, per_block: int) -> tuple[int, int]:
-    seed, offset = arguments.integer("seed", seed), arguments.integer("offset", offset)
-    if not 0 <= seed < _SEEDS:
-        raise ValueError(f"seed is {seed}, but must be at least 0 and below 2**64")
-    if not 0 <= offset <= _BLOCKS * per_block - count:
-        raise ValueError(
-            f"offset is {offset}, but must be at least 0 and leave room for {count} values "
-            f"in a stream of {per_block} * 2**64"
-        )
-    return seed, offset
+def start_in_stream(out: Array, seed: int, offset: int) -> tuple[int, int, int]:
+    """The seed, the block of the first value, and how many of that block's values to skip."""
+    per_block = BLOCK_BYTES // out.itemsize
+    if not (type(seed) is int is type(offset) and 0 <= seed < _SEEDS and 0 <= offset < _BLOCKS):
+        seed, offset = arguments.integer("seed", seed), arguments.integer("offset", offset)
+        if not 0 <= seed < _SEEDS:
+            raise ValueError(f"seed is {seed}, but must be at least 0 and below 2**64")
+        if not 0 <= offset <= _BLOCKS * per_block - out.size:
+            raise ValueError(
+                f"offset is {offset}, but must be at least 0 and leave room for {out.size} values "
+                f"in a stream of {per_block} * 2**64"
+            )
+    return seed, offset // per_block, offset % per_block

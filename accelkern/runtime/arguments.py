@@ -1,4 +1,4 @@
-"""The argument rules of every kernel. Each check raises before anything is written."""
+"""The argument rules that kernels share. Each check raises before anything is written."""
 
 import numbers
 import sys
@@ -151,10 +151,10 @@ def may_overlap(a: Array, b: Array) -> bool:
         return np.may_share_memory(a, b)
     if a.size == 0 or b.size == 0:
         return False
-    a_low, a_high = layout.span(a.shape, a.strides, a.itemsize)
-    b_low, b_high = layout.span(b.shape, b.strides, b.itemsize)
-    distance = address(b) - address(a)
-    return a_low < distance + b_high and distance + b_low < a_high
+    nearest, farthest = layout.overlapping_distances(
+        layout.span(a.shape, a.strides, a.itemsize), layout.span(b.shape, b.strides, b.itemsize)
+    )
+    return nearest < address(b) - address(a) < farthest
 
 
 def is_clobbered_by(source: Array, out: Array) -> bool:

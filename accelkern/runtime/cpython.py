@@ -11,7 +11,7 @@ from llvmlite import binding, ir
 from numba import types
 from numba.extending import intrinsic
 
-from . import jit, structs
+from . import arguments, jit, structs
 from .intrinsics import WORD, Definition, address_of, call, linked_address, pointer, stack_words
 
 as_object, as_scalar, as_tuple, as_array, as_dtype = map(
@@ -24,6 +24,7 @@ _EQUAL = 2
 
 none = linked_address("None", id(None))
 int_type = linked_address("int", id(int))
+dict_type = linked_address("dict", id(dict))
 _float_type = linked_address("float", id(float))
 ndarray_type = linked_address("ndarray", id(np.ndarray))
 _memmap_type = linked_address("memmap", id(np.memmap))
@@ -70,11 +71,9 @@ clear_error = _c_function("PyErr_Clear", _VOID)
 vectorcall = _c_function("PyObject_Vectorcall", _POINTER, _POINTER, _POINTER, WORD, _POINTER)
 call_with = _c_function("PyObject_CallOneArg", _POINTER, _POINTER, _POINTER)
 _new_bytes = _c_function("PyBytes_FromStringAndSize", _POINTER, _POINTER, WORD)
-new_tuple = _c_function("PyTuple_New", _POINTER, WORD)  # whose items must then be set
-new_int = _c_function("PyLong_FromUnsignedLongLong", _POINTER, WORD)
 move_bytes = _c_function("memmove", _POINTER, _POINTER, _POINTER, WORD)
 _compare = _c_function("PyObject_RichCompareBool", _INT, _POINTER, _POINTER, _INT)
-lookup = _c_function("PyDict_GetItem", _POINTER, _POINTER, _POINTER)  # borrowed, or 0
+lookup = _c_function("PyDict_GetItemWithError", _POINTER, _POINTER, _POINTER)  # borrowed, or 0
 low_64_bits = _c_function("PyLong_AsUnsignedLongLongMask", WORD, _POINTER)
 _unsigned = _c_function("PyLong_AsUnsignedLongLong", WORD, _POINTER)
 _as_int = _c_function("PyNumber_Index", _POINTER, _POINTER)
@@ -172,23 +171,33 @@ def new_vector(length: int, dtype: int, is_zeroed: bool) -> int:
     return _new_zeros(1, shape, dtype, 0) if is_zeroed else _new_empty(1, shape, dtype, 0)
 
 
+def _converted(value: object, dtype: np.dtype) -> np.generic | None:
+    try:
+        return arguments.scalar("", value, dtype)
+    except (TypeError, ValueError):  # the checked path raises it again, with the argument's name
+        return None
+
+
+_convert = linked_address("convert", id(_converted))
+
+
 @jit.helper
 def store_scalar(value: int, dtype: int, is_float: bool, address: int) -> bool:
-    """Write `value` in that dtype. Declines what is not plainly a number that fits."""
+    """Write `value` in that dtype; False unless it is a number that fits."""
     kind = as_object(value).type
     if kind == as_dtype(dtype).scalar_type:
-        for byte in range(itemsize(dtype)):
-            source = address_of(as_scalar(value).value)
-            pointer(address, np.uint8)[byte] = pointer(source, np.uint8)[byte]
+        move_bytes(address, address_of(as_scalar(value).value), itemsize(dtype))
         return True
-    is_usual = kind == int_type() or (is_float and kind == _float_type())
-    if not (
-        is_usual
-        or (is_float and is_subtype(kind, _floating_type()))
-        or (is_subtype(kind, _integer_type()) and kind != _timedelta_type())
-    ):
-        return False
-    number = _as_float(value) if is_float else _as_int(value)
+    is_usual = (is_float and kind == _float_type()) or _is_int(kind)
+    if is_usual or (is_float and is_subtype(kind, _floating_type())):
+        number = _as_float(value) if is_float else _as_int(value)
+    else:  # such as a bool, or 2.0 for integers
+        given = stack_words()
+        given[0], given[1] = value, dtype
+        number = vectorcall(_convert(), address_of(given), 2, 0)
+        if number == 0 or number == none():
+            release(number)
+            return False
     fits = number != 0 and pack(dtype, address, number) == 0
     release(number)
     if not fits:
@@ -197,11 +206,22 @@ def store_scalar(value: int, dtype: int, is_float: bool, address: int) -> bool:
 
 
 @jit.helper
+def _is_int(kind: int) -> bool:
+    return kind == int_type() or (is_subtype(kind, _integer_type()) and kind != _timedelta_type())
+
+
+@jit.helper
 def as_unsigned(value: int) -> tuple[int, bool]:
-    """The bits of an int in range(2**64), and whether it is one."""
-    if as_object(value).type != int_type():
+    """The bits of an integer in range(2**64), and whether it is one."""
+    kind = as_object(value).type
+    if kind == int_type():
+        bits = _unsigned(value)
+    elif _is_int(kind):
+        number = _as_int(value)
+        bits = _unsigned(number) if number else -1
+        release(number)
+    else:
         return 0, False
-    bits = _unsigned(value)
     if bits == -1 and error_is_set():
         clear_error()
         return 0, False

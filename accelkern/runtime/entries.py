@@ -1,8 +1,8 @@
-"""Makes Python builtins of compiled functions, which is what keeps small calls short.
+"""The CPU's fast paths: compiled functions that Python calls as builtins.
 
-An entry does a whole call: it reads the arguments, allocates the result and runs the tasks. What it
-is not sure of it declines, and the builtin hands that call to a Python function, where the argument
-rules and their errors are.
+An entry does a whole call: it reads the arguments, allocates the result and runs the tasks.
+entry(state, arguments, count) returns a new reference, or DECLINED before it has written anything.
+An exception that it leaves set is raised, whatever it returns.
 """
 
 import ctypes
@@ -10,22 +10,34 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from . import cpython, jit, structs
+import numpy as np
+
+from . import cpython, dispatch, jit, structs
 from .intrinsics import address_of, call_entry
 
 DECLINED = 0
 _METH_FASTCALL = 0x80
 
 
-def builtin(entry: int, state: object, otherwise: Callable | None = None) -> Callable:
-    """Its arguments are positional, and its caller answers for their number.
+def _must_not_decline(*arguments: Any) -> None:
+    dispatch.accepted(None)
 
-    entry(state, arguments, count) returns a new reference, or DECLINED before it has written
-    anything. The call then goes to `otherwise`, or returns None. An exception that the entry leaves
-    set is raised, whatever it returns.
+
+def compiled(
+    address: int, state: object, otherwise: Callable = _must_not_decline
+) -> dispatch.Compiled:
+    """A kernel whose entry serves the checked path too, with `otherwise` if it declines there."""
+    entry = dispatch.Entry(np.int64(address), state)
+    return dispatch.Compiled(builtin(entry, otherwise), entry)
+
+
+def builtin(tree: dispatch.Entry | dict, otherwise: Callable) -> Callable:
+    """Calls the entry that its arguments pick from the tree, and `otherwise` if none accepts.
+
+    Its arguments are positional, and its caller answers for their number.
     """
     new = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    owner = entry, state, otherwise or (lambda *arguments: None)
+    owner = tree, otherwise
     return new(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.byref(_method()), owner, None)
 
 
@@ -41,12 +53,19 @@ def _method() -> structs.MethodDefinition:
 def _call() -> Callable:
     def body(owner: int, arguments: Any, count: int) -> int:
         items = cpython.as_tuple(owner).items
-        result = call_entry(cpython.low_64_bits(items[0]), items[1], arguments, count)
+        found, position, result = items[0], 0, DECLINED
+        while found and cpython.as_object(found).type == cpython.dict_type():
+            key = cpython.dtype_of(arguments[position])
+            found = cpython.lookup(found, key or cpython.as_object(arguments[position]).type)
+            position += 1
+        if found:
+            entry = cpython.as_tuple(found).items
+            result = call_entry(cpython.as_scalar(entry[0]).value[0], entry[1], arguments, count)
         if cpython.error_is_set():
             cpython.release(result)
             return 0
         if result == DECLINED:
-            return cpython.vectorcall(items[2], address_of(arguments), count, 0)
+            return cpython.vectorcall(items[1], address_of(arguments), count, 0)
         return result
 
     return body

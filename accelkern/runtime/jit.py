@@ -5,6 +5,7 @@ file changes, and misses whenever the same sources are installed somewhere else.
 """
 
 import contextlib
+import ctypes
 import functools
 import hashlib
 import inspect
@@ -32,7 +33,7 @@ from numba.core.runtime import rtsys
 
 # task(arguments, start, stop, chunk): see threads.run.
 TASK = types.void(types.CPointer(types.int64), types.int64, types.int64, types.int64)
-# entry(state, arguments, count): see entries.builtin.
+# entry(state, arguments, count): see entries.py.
 ENTRY = types.int64(types.int64, types.CPointer(types.int64), types.int64)
 
 _CODE_SETTINGS = ("OPT", "BOUNDSCHECK", "LOOP_VECTORIZE", "SLP_VECTORIZE", "DEBUGINFO_DEFAULT")
@@ -86,6 +87,12 @@ if hasattr(os, "register_at_fork"):
         after_in_parent=global_compiler_lock._lock.release,
         after_in_child=global_compiler_lock._lock._at_fork_reinit,
     )
+
+
+def call(task: int, words: list[int], start: int, stop: int, chunk: int) -> None:
+    """Run a task on this thread, through ctypes: the slow way, for where entries cannot run."""
+    block = np.array([word % 2**64 for word in words], np.uint64)
+    ctypes.CFUNCTYPE(None, *[ctypes.c_int64] * 4)(task)(block.ctypes.data, start, stop, chunk)
 
 
 def task(factory: Callable[..., Callable]) -> Callable[..., int]:

@@ -48,6 +48,11 @@ def span(shape: Shape, strides: Strides, itemsize: int) -> tuple[int, int]:
     return sum(min(r, 0) for r in reaches), sum(max(r, 0) for r in reaches) + itemsize
 
 
+def overlapping_distances(a: tuple[int, int], b: tuple[int, int]) -> tuple[int, int]:
+    """Arrays with these spans may overlap if b's address less a's lies strictly between these."""
+    return a[0] - b[1], a[1] - b[0]
+
+
 @functools.lru_cache(maxsize=1024)
 def overlaps_itself(shape: Shape, strides: Strides, itemsize: int) -> bool:
     """Whether some axis steps by less than the axes inside it cover."""

@@ -4,6 +4,7 @@ A probe checks its arguments once and returns a call that only launches, since t
 hide the differences that it is there to show.
 """
 
+import importlib
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -11,6 +12,11 @@ from . import arguments, cuda
 from .arguments import Array
 
 Probe = Callable[[], None]
+
+
+def backend(package: str, array: Array) -> Any:
+    """A probe needs no fallback: `threads.run` brings its own."""
+    return importlib.import_module(".cuda" if arguments.is_cuda(array) else ".cpu", package)
 
 
 def check_choice(name: str, value: object, choices: Collection) -> None:

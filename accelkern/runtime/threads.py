@@ -10,7 +10,7 @@ from typing import Any
 import numba
 import numpy as np
 
-from . import cpython, entries, host, jit, pool
+from . import cpython, entries, host, jit, pool, structs
 from .intrinsics import (
     STACK_WORDS,
     address_of,
@@ -51,7 +51,14 @@ def run(task: int, count: int, grain: int, *arguments: object) -> None:
 
 @functools.cache
 def _run_builtin() -> Callable:
-    return entries.builtin(_run_entry(), None)
+    return entries.compiled(_run_entry(), None).run if structs.are_as_declared() else _run_alone
+
+
+def _run_alone(task: int, count: int, grain: int, *arguments: Any) -> None:
+    kept = [each if isinstance(each, int) else np.asarray(each) for each in arguments]
+    words = [each if isinstance(each, int) else each.ctypes.data for each in kept]
+    for chunk, start in enumerate(range(0, count, grain)):
+        jit.call(task, words, start, min(start + grain, count), chunk)
 
 
 @jit.entry

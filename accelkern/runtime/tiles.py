@@ -25,6 +25,8 @@ EXTENT, STRIDES = range(2)
 PLAN, TOTAL, EXTENTS = range(3)
 ADDRESSES = EXTENTS + 3
 
+NO_OVERLAP, OVERLAPS_AN_INPUT, OVERLAPS_ITSELF = range(3)
+
 # Bytes of traffic in one chunk. About 1 µs from L2, which is what handing it to a thread costs.
 _CHUNK_BYTES = 256 << 10
 # From this size on, malloc maps fresh pages. The system clears each at its first use, which puts it
@@ -124,23 +126,18 @@ def is_same_as_first(plan: Any, array: int) -> bool:
 
 
 @jit.helper
-def first_overlaps_itself(plan: Any) -> bool:
+def overlap(plan: Any) -> int:
+    """What stands in the way of writing the first array while the others are read."""
     covered = 1
     for index in range(plan[RANK]):
         axis = axis_of(plan, index)
         if axis[EXTENT] > 1 and axis[STRIDES] < covered:
-            return True
+            return OVERLAPS_ITSELF
         covered += axis[STRIDES] * (axis[EXTENT] - 1)
-    return False
-
-
-@jit.helper
-def first_clobbers_another(plan: Any) -> bool:
-    """Whether writing the first array could change another before that is read."""
-    array = 1
-    while array < plan[ARRAYS] and (_is_apart(plan, array) or is_same_as_first(plan, array)):
-        array += 1
-    return array < plan[ARRAYS]
+    for array in range(1, plan[ARRAYS]):
+        if not (_is_apart(plan, array) or is_same_as_first(plan, array)):
+            return OVERLAPS_AN_INPUT
+    return NO_OVERLAP
 
 
 @jit.helper

@@ -1,12 +1,11 @@
 """Scatter over NumPy arrays. Checks and planning are compiled too, to keep small calls short."""
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from ..runtime import cpython, entries, jit, structs
+from ..runtime import cpython, dispatch, entries, jit, structs
 from ..runtime.intrinsics import address_of, stack_words
 from . import cpu_blocks as blocks
 from . import cpu_parts as parts
@@ -14,22 +13,17 @@ from . import cpu_routes as routes
 from .cpu_memory import held_dtype
 from .kinds import MOST_BINS, Kind
 
-# Each function's plans, by the dtypes of its first two arguments; None for no weights.
-# A plan is a tuple: the settings of cpu_routes, and the dtype of the bins.
-_add_plans: dict[np.dtype, dict] = {}
-_count_plans: dict[np.dtype, dict] = {}
 # Up to this size, copying a view takes less time than looking for a stride that walks through it.
 _SMALL_VIEW = 1 << 14
 
 
-@functools.cache
-def add_in_front_of(otherwise: Callable | None) -> Callable:
-    return entries.builtin(_add_entry(), _add_plans, otherwise)
+def adder(kind: Kind) -> dispatch.Compiled:
+    return entries.compiled(_add_entry(), _settings(kind), otherwise=lambda *given: None)
 
 
-@functools.cache
-def count_in_front_of(otherwise: Callable | None) -> Callable:
-    return entries.builtin(_count_entry(), _count_plans, otherwise)
+def counter(kind: Kind) -> dispatch.Compiled:
+    state = _settings(kind), kind.out
+    return entries.compiled(_count_entry(), state, otherwise=lambda *given: None)
 
 
 def _bits(dtype: np.dtype) -> np.dtype:
@@ -37,56 +31,37 @@ def _bits(dtype: np.dtype) -> np.dtype:
     return np.dtype(f"u{dtype.itemsize}") if dtype.kind in "iu" else np.dtype(dtype.type)
 
 
-class Compiled:
-    def __init__(self, kind: Kind) -> None:
-        out = _bits(kind.out)
-        total = held_dtype(out)
-        value = out if kind.values is None or kind.values == kind.out else kind.values
-        word = np.dtype(f"u{total.itemsize}")
-        settings = routes.Settings(
-            read_indices=blocks.read_indices(kind.indices),
-            read_values=blocks.read_values(value, total),
-            stages_values=value != total,
-            add_near=blocks.add_near(total),
-            add_far=blocks.add_far(total) if total == out else blocks.add_narrow(out),
-            read_int64=blocks.read_indices(np.dtype(np.int64)),
-            survey=parts.survey(),
-            touch=parts.touch(),
-            # Adding -0.0 changes no float, not even -0.0.
-            accumulate=parts.accumulate(word, int(np.array(-0.0).astype(total).view(word))),
-            merge=parts.merge(out),
-            total_size=total.itemsize,
-            is_float=kind.is_float,
-        )
-        self._kind, self._plan = kind, (np.array(settings, np.int64), kind.out)
-
-    def add_plain(self, out: Any, indices: Any, values: Any) -> bool | None:
-        """True, or None if the arguments need a closer look."""
-        return None if add_in_front_of(None)(out, indices, values) is None else True
-
-    def add(self, out: Any, indices: Any, values: Any) -> bool:
-        """Whether all the indices were in range."""
-        _add_plans.setdefault(out.dtype, {}).setdefault(indices.dtype, self._plan)
-        return bool(self.add_plain(out, indices, values))
-
-    def count_plain(self, indices: Any, weights: Any, minlength: Any) -> Any:
-        return count_in_front_of(None)(indices, weights, minlength)
-
-    def count(self, indices: Any, weights: Any, minlength: int) -> Any:
-        """The bins, or None if an index cannot have one."""
-        if minlength >= MOST_BINS:  # NumPy has the error for that
-            return np.zeros(minlength, self._kind.out)
-        _count_plans.setdefault(indices.dtype, {}).setdefault(self._kind.values, self._plan)
-        return self.count_plain(indices, weights, minlength)
+def _settings(kind: Kind) -> np.ndarray:
+    out = _bits(kind.out)
+    total = held_dtype(out)
+    value = out if kind.values is None or kind.values == kind.out else kind.values
+    word = np.dtype(f"u{total.itemsize}")
+    settings = routes.Settings(
+        read_indices=blocks.read_indices(kind.indices),
+        read_values=blocks.read_values(value, total),
+        stages_values=value != total,
+        add_near=blocks.add_near(total),
+        add_far=blocks.add_far(total) if total == out else blocks.add_narrow(out),
+        read_int64=blocks.read_indices(np.dtype(np.int64)),
+        survey=parts.survey(),
+        touch=parts.touch(),
+        # Adding -0.0 changes no float, not even -0.0.
+        accumulate=parts.accumulate(word, int(np.array(-0.0).astype(total).view(word))),
+        merge=parts.merge(out),
+        total_size=total.itemsize,
+        is_float=kind.is_float,
+    )
+    return np.array(settings, np.int64)
 
 
 @jit.entry
 def _add_entry() -> Callable:
     """Takes `out`, the indices and the values. It declines an index that is out of range."""
 
-    def body(plans: int, arguments: Any, _: int) -> int:
+    def body(state: int, arguments: Any, _: int) -> int:
         out, indices, values = arguments[0], _flat(arguments[1]), _flat(arguments[2])
-        is_done = indices != 0 and values != 0 and _add(plans, out, indices, values)
+        settings = cpython.words_of(state)
+        is_done = indices != 0 and values != 0 and _add(settings, out, indices, values)
         cpython.release(indices)
         cpython.release(values)
         if not is_done:
@@ -107,12 +82,8 @@ def _flat(value: int) -> int:
 
 
 @jit.helper
-def _add(plans: int, out: int, indices: int, values: int) -> bool:
+def _add(settings: Any, out: int, indices: int, values: int) -> bool:
     dtype, words, scalar = cpython.dtype_of(out), stack_words(), stack_words()
-    plan = _find(plans, dtype, cpython.dtype_of(indices))
-    if plan == 0:
-        return False
-    settings = cpython.words_of(cpython.as_tuple(plan).items[0])
     target = cpython.as_array(out)
     if target.rank != 1 or target.flags & structs.WRITEABLE == 0:
         return False
@@ -142,14 +113,12 @@ def _add(plans: int, out: int, indices: int, values: int) -> bool:
 def _count_entry() -> Callable:
     """Takes the indices, the weights and `minlength`. It declines an index that can have no bin."""
 
-    def body(plans: int, arguments: Any, _: int) -> int:
+    def body(state: int, arguments: Any, _: int) -> int:
         indices, weights = arguments[0], arguments[1]
-        weight_dtype = weights if weights == cpython.none() else cpython.dtype_of(weights)
-        plan = _find(plans, cpython.dtype_of(indices), weight_dtype)
         minlength, is_length = cpython.as_unsigned(arguments[2])
-        if plan == 0 or not (is_length and 0 <= minlength < MOST_BINS):
+        if not (is_length and 0 <= minlength < MOST_BINS):
             return entries.DECLINED
-        items, words, one = cpython.as_tuple(plan).items, stack_words(), stack_words()
+        items, words, one = cpython.as_tuple(state).items, stack_words(), stack_words()
         settings, one[0] = cpython.words_of(items[0]), 1
         is_flat = cpython.as_array(indices).rank == 1
         if not (is_flat and _describe(words, indices, weights, address_of(one))):
@@ -170,12 +139,6 @@ def _count_entry() -> Callable:
         return entries.DECLINED
 
     return body
-
-
-@jit.helper
-def _find(plans: int, first: int, second: int) -> int:
-    inner = cpython.lookup(plans, first) if first and second else 0
-    return cpython.lookup(inner, second) if inner else 0
 
 
 @jit.helper

@@ -5,7 +5,7 @@ import functools
 import itertools
 from typing import Any
 
-from ..runtime import cuda
+from ..runtime import arguments, cuda, dispatch
 from . import cuda_sources as sources
 from .cuda_launches import starter
 from .cuda_workspace import Workspace
@@ -24,7 +24,17 @@ def _borrow_workspace(device: int) -> Workspace:
         return Workspace(device, starter)
 
 
-class Compiled:
+def adder(kind: Kind) -> dispatch.Compiled:
+    scatter = _Scatter(kind)
+    return dispatch.Compiled(scatter.add, scatter.add_fast_path)
+
+
+def counter(kind: Kind) -> dispatch.Compiled:
+    scatter = _Scatter(kind)
+    return dispatch.Compiled(scatter.count, scatter.count_fast_path)
+
+
+class _Scatter:
     def __init__(self, kind: Kind) -> None:
         import cupy
 
@@ -32,30 +42,32 @@ class Compiled:
         self._current_device = cupy.cuda.runtime.getDevice
         self._total = sources.total_dtype(kind).type
         self._one = self._total(1)
-        self._counts = kind.values is None
+        self._has_one_value = kind.values is None
         self._word = kind.out.itemsize
         value_bytes = 0 if kind.values is None else kind.values.itemsize
         self._dense = kind.indices.itemsize, value_bytes, self._word
 
-    def add_plain(self, out: Any, indices: Any, values: Any) -> bool | None:
+    def add_fast_path(self, out: Any, indices: Any, values: Any) -> Any:
         memory, device, nbytes = out.data, self._current_device(), out.nbytes
         if out.ndim != 1 or not out._c_contiguous or memory.device_id != device or not nbytes:
             return None
         address = memory.ptr
-        if not self._are_plain(indices, values, device, address, address + nbytes):
+        if not self._are_dense(indices, values, device, address, address + nbytes):
             return None
+        if self._has_one_value:
+            values = arguments.scalar("values", values, out.dtype)
         return self._add(out, indices, values, self._dense, address, device)
 
-    def add(self, out: Any, indices: Any, values: Any) -> bool:
+    def add(self, out: Any, indices: Any, values: Any) -> Any:
         strides = self._strides(indices, values, out.strides[0])
         with out.device as device:
             return self._add(out, indices, values, strides, out.data.ptr | strides[2], device.id)
 
-    def count_plain(self, indices: Any, weights: Any, minlength: Any) -> Any:
+    def count_fast_path(self, indices: Any, weights: Any, minlength: Any) -> Any:
         if type(minlength) is not int or minlength < 0 or indices.ndim != 1:
             return None
         device = self._current_device()
-        if not self._are_plain(indices, weights, device, 0, 0):
+        if not self._are_dense(indices, weights, device, 0, 0):
             return None
         return self._count(indices, weights, self._dense, minlength, device)
 
@@ -71,8 +83,8 @@ class Compiled:
     ) -> Any:
         workspace, count = _borrow_workspace(device), indices.size
         blocks = workspace.survey_blocks(count)
-        arguments = indices, strides[0], count, workspace.largest_address
-        self._largest((blocks,), (sources.BLOCK,), arguments)
+        parameters = indices, strides[0], count, workspace.largest_address
+        self._largest((blocks,), (sources.BLOCK,), parameters)
         workspace.indices_read.record()
         workspace.indices_read.synchronize()
         bins = int(workspace.largest[:blocks].max()) + 1
@@ -81,7 +93,7 @@ class Compiled:
             return None
         out = self._cupy.zeros(max(bins, minlength), self._kind.out)
         start = workspace.starter(self._kind, bins, count, strides, "new")
-        start(out, indices, self._one if self._counts else weights, next(_call_ids))
+        start(out, indices, self._one if self._has_one_value else weights, next(_call_ids))
         return out
 
     @functools.cached_property
@@ -89,13 +101,12 @@ class Compiled:
         return cuda.kernel(sources.largest(self._kind.indices))
 
     def _strides(self, indices: Any, values: Any, out_stride: int) -> tuple[int, int, int]:
-        return indices.strides[0], 0 if self._counts else values.strides[0], out_stride
+        return indices.strides[0], 0 if self._has_one_value else values.strides[0], out_stride
 
-    def _are_plain(self, indices: Any, values: Any, device: int, start: int, stop: int) -> bool:
-        """Whether they are alike, dense, aligned, not empty, and clear of those addresses."""
-        array_type = self._cupy.ndarray
-        for array in (indices,) if self._counts else (indices, values):
-            if type(array) is not array_type or not array._c_contiguous:
+    def _are_dense(self, indices: Any, values: Any, device: int, start: int, stop: int) -> bool:
+        """Whether they have one shape, no gaps and aligned elements, outside those addresses."""
+        for array in (indices,) if self._has_one_value else (indices, values):
+            if not array._c_contiguous:
                 return False
             memory = array.data
             address = memory.ptr
@@ -103,13 +114,13 @@ class Compiled:
                 return False
             if start - array.nbytes < address < stop:
                 return False
-        return indices.size > 0 and (self._counts or indices.shape == values.shape)
+        return indices.size > 0 and (self._has_one_value or indices.shape == values.shape)
 
     def _add(
         self, out: Any, indices: Any, values: Any, strides: tuple, address_bits: int, device: int
-    ) -> bool:
-        """Whether all the indices were in range."""
-        if self._counts and type(values) is not self._total:
+    ) -> Any:
+        """`out`, or None if an index is out of range."""
+        if self._has_one_value and type(values) is not self._total:
             values = values.astype(self._total)
         has_atomics = self._word >= 4 and not address_bits % self._word
         workspace, call_id = _borrow_workspace(device), next(_call_ids)
@@ -120,4 +131,4 @@ class Compiled:
         if is_refused:  # the last kernels must see the id before the next call overwrites it
             self._cupy.cuda.get_current_stream().synchronize()
         _free_workspaces[device].append(workspace)
-        return not is_refused
+        return None if is_refused else out

@@ -7,171 +7,110 @@ from typing import Any
 import numpy as np
 
 from ..copy import copy
-from ..runtime import cpython, entries, host, jit, tiles
-from ..runtime.intrinsics import address_of, call_entry, more_stack_words, pointer, stack_words
+from ..runtime import cpython, dispatch, entries, host, jit, tiles
+from ..runtime.intrinsics import address_of, more_stack_words, pointer, stack_words
 from ..runtime.vectors import VECTOR_BYTES
 from .cpu_loops import BACKWARDS, DENSE, REPEATED, SPACED, Variant, tile_task
-from .engine import Loop
+from .engine import Kernel, Loop
 
-# A plan is a tuple: the settings, a function that gives the loop for a variant's bytes, and `copy`.
-# The last of the settings are the constants, each in the low bytes of a word.
-_WALK, _CONTIGUOUS_LOOP, _CACHE_BYTES, _SUMS, _IS_FLOAT, _CONSTANT_COUNT, _CONSTANTS = range(7)
+# The entry's state is a tuple: the settings, a function from a variant's bytes to its loop, `copy`.
+_SETTINGS, _TASK_FOR, _COPY = range(3)
+# The settings. _IS_ARRAY has a bit for each operand; each constant is in the low bytes of a word.
+_WALK, _CONTIGUOUS_LOOP, _CACHE_BYTES, _SUMS, _IS_FLOAT = range(5)
+_FIRST_ARRAY, _IS_ARRAY, _CONSTANT_COUNT, _CONSTANTS = range(5, 9)
 # Elements with gaps between them are loaded one by one, so wider vectors gain nothing.
 _SPACED_LANES = 4
 
 
-def in_front_of(otherwise: Callable | None, plans: dict[np.dtype, tuple]) -> Callable:
-    return entries.builtin(_entry(), plans, otherwise)
+def compiled(kernel: Kernel, loop: Loop, constants: list) -> dispatch.Compiled:
+    @functools.cache
+    def task_for(variant: bytes) -> int:
+        return tile_task(loop, Variant(variant[0], variant[1], tuple(variant[2:])))
 
-
-def sorting_in_front_of(otherwise: Callable, mixes: dict[int, dict]) -> Callable:
-    """For operands in any order. `mixes` has the plans by a bit for each that is an array."""
-    return entries.builtin(_sorting_entry(), (_entry(), mixes), otherwise)
-
-
-class Compiled:
-    constants = ()  # the plan holds them
-
-    def __init__(self, loop: Loop, constants: tuple) -> None:
-        @functools.cache
-        def task_for(variant: bytes) -> int:
-            return tile_task(loop, Variant(variant[0], variant[1], tuple(variant[2:])))
-
-        patterns = [DENSE] * (loop.expression.arrays + (not loop.sums))
-        contiguous = task_for(bytes([0, VECTOR_BYTES // loop.dtype.itemsize, *patterns]))
-        settings = [tiles.walk_task(), contiguous, host.cache_bytes(), loop.sums]
-        settings += [loop.dtype.kind not in "iu", len(constants)]
-        settings += [int.from_bytes(constant.tobytes(), "little") for constant in constants]
-        self.plan = np.array(settings, np.uint64), task_for, copy
-        self._plans = {loop.dtype: self.plan}
-        self.run_plain = in_front_of(None, self._plans)
-
-    def run(self, arrays: tuple, scalars: tuple, out: Any) -> Any:
-        self._plans.setdefault(arrays[0].dtype, self.plan)  # a number with fields is another key
-        result = self.run_plain(arrays, scalars, out)
-        if result is None:
-            raise AssertionError("the arguments were not checked")
-        return result
+    lanes, positions = VECTOR_BYTES // loop.dtype.itemsize, kernel.array_positions
+    contiguous = task_for(bytes([0, lanes] + [DENSE] * loop.array_count))
+    settings = [tiles.walk_task(), contiguous, host.cache_bytes(), loop.sums]
+    settings += [loop.dtype.kind not in "iu", positions[0], sum(1 << at for at in positions)]
+    settings += [len(constants), *(int.from_bytes(each.tobytes(), "little") for each in constants)]
+    return entries.compiled(_entry(), (np.array(settings, np.uint64), task_for, copy))
 
 
 @jit.entry
 def _entry() -> Callable:
-    """Takes a tuple of arrays, one of scalars, and `out`, which may be None."""
+    """Takes the operands and then `out`, which may be None."""
 
-    def body(plans: int, arguments: Any, _: int) -> int:
-        inputs, input_count = (
-            cpython.as_tuple(arguments[0]).items,
-            cpython.as_tuple(arguments[0]).length,
-        )
-        dtype = cpython.dtype_of(inputs[0])
-        found = cpython.lookup(plans, dtype) if dtype else 0
-        if found == 0:
+    def body(state: int, arguments: Any, argument_count: int) -> int:
+        items, arrays, scalars = cpython.as_tuple(state).items, stack_words(), stack_words()
+        settings, given_out = cpython.words_of(items[_SETTINGS]), arguments[argument_count - 1]
+        first, totals = arguments[settings[_FIRST_ARRAY]], stack_words()
+        dtype = cpython.as_array(first).dtype
+        count = _sort_operands(settings, arguments, argument_count - 1, arrays, scalars)
+        if count == 0:
             return entries.DECLINED
-        items = cpython.as_tuple(found).items
-        settings, arrays, scalars = cpython.words_of(items[0]), stack_words(), stack_words()
-        outputs = 0 if settings[_SUMS] else 1
-        for position in range(input_count):
-            if position and not cpython.are_alike(inputs[0], inputs[position]):
-                return entries.DECLINED
-            arrays[outputs + position] = inputs[position]
-        if not _store_scalars(settings, arguments[1], dtype, scalars):
-            return entries.DECLINED
-        count, totals = outputs + input_count, stack_words()
-        plan = more_stack_words(tiles.plan_words(inputs[0], count))
+        plan = more_stack_words(tiles.plan_words(first, count))
         plan[tiles.SCALARS] = address_of(scalars)
         out = target = 0
-        if outputs:
-            arrays[0] = out = target = cpython.output_for(inputs[0], arguments[2])
+        if not settings[_SUMS]:
+            arrays[0] = out = target = cpython.output_for(first, given_out)
             if out == 0:
                 return entries.DECLINED
         nbytes = tiles.describe(plan, arrays, count)
-        if nbytes and out == arguments[2]:
-            if tiles.first_overlaps_itself(plan):
-                target = 0
-            elif tiles.first_clobbers_another(plan):  # so the result takes a detour
-                arrays[0] = target = cpython.output_for(out, cpython.none())
-                if target:
-                    tiles.describe(plan, arrays, count)
-            if target == 0:
-                cpython.release(out)
-                return entries.DECLINED
+        overlap = tiles.overlap(plan) if nbytes and out == given_out else tiles.NO_OVERLAP
+        if overlap == tiles.OVERLAPS_AN_INPUT:  # compute into a new array, and copy that to `out`
+            arrays[0] = target = cpython.output_for(out, cpython.none())
+            if target:
+                tiles.describe(plan, arrays, count)
+        if overlap == tiles.OVERLAPS_ITSELF or (out and not target):
+            cpython.release(out)
+            return entries.DECLINED
 
-        totals[0], is_new = 0, target != arguments[2]
+        totals[0], is_new = 0, target != given_out
         chunks = _run(items, plan, nbytes, cpython.itemsize(dtype), is_new, totals) if nbytes else 1
         if target != out:
             arrays[0], arrays[1] = target, out
             if not cpython.error_is_set():
-                cpython.release(cpython.vectorcall(items[2], address_of(arrays), 2, 0))
+                cpython.release(cpython.vectorcall(items[_COPY], address_of(arrays), 2, 0))
             cpython.release(target)
-        return out if outputs else _sum(totals, chunks, dtype, settings[_IS_FLOAT] != 0)
-
-    return body
-
-
-@jit.entry
-def _sorting_entry() -> Callable:
-    """Takes a tuple of operands, and `out`."""
-
-    def body(state: int, arguments: Any, _: int) -> int:
-        operands, items = cpython.as_tuple(arguments[0]).items, cpython.as_tuple(state).items
-        count = cpython.as_tuple(arguments[0]).length
-        mix = array_count = 0
-        for position in range(count):
-            if cpython.dtype_of(operands[position]):
-                mix, array_count = mix | 1 << position, array_count + 1
-        key = cpython.new_int(mix)
-        plans = cpython.lookup(items[1], key) if key else 0
-        cpython.release(key)
-        if plans == 0:
-            return entries.DECLINED
-        given, result = stack_words(), entries.DECLINED
-        given[0] = _picked(operands, count, mix, array_count)
-        given[1], given[2] = _picked(operands, count, ~mix, count - array_count), arguments[1]
-        if given[0] and given[1]:
-            result = call_entry(cpython.low_64_bits(items[0]), plans, given, 3)
-        cpython.release(given[0])
-        cpython.release(given[1])
-        return result
+        return out or _sum(totals, chunks, dtype, settings[_IS_FLOAT] != 0)
 
     return body
 
 
 @jit.helper
-def _picked(operands: Any, count: int, bits: int, length: int) -> int:
-    """A new tuple of the operands whose bits are set."""
-    picked, filled = cpython.new_tuple(length), 0
-    for position in range(count if picked else 0):
-        if bits >> position & 1:
-            cpython.retain(operands[position])
-            cpython.as_tuple(picked).items[filled] = operands[position]
-            filled += 1
-    return picked
+def _sort_operands(settings: Any, operands: Any, count: int, arrays: Any, scalars: Any) -> int:
+    """List the arrays, behind room for any output, and convert the scalars and the constants.
+
+    Returns the number of arrays, the output included, or 0 if an operand does not fit.
+    """
+    first, is_float = operands[settings[_FIRST_ARRAY]], settings[_IS_FLOAT] != 0
+    array_count, scalar_count = 0 if settings[_SUMS] else 1, 0
+    for position in range(count):
+        operand = operands[position]
+        if settings[_IS_ARRAY] >> position & 1:
+            fits = operand == first or cpython.are_alike(first, operand)
+            arrays[array_count], array_count = operand, array_count + 1
+        else:
+            address, scalar_count = address_of(scalars) + 8 * scalar_count, scalar_count + 1
+            fits = cpython.store_scalar(operand, cpython.as_array(first).dtype, is_float, address)
+        if not fits:
+            return 0
+    for position in range(settings[_CONSTANT_COUNT]):
+        scalars[scalar_count + position] = settings[_CONSTANTS + position]
+    return array_count
 
 
 @jit.helper
 def _run(items: Any, plan: Any, nbytes: int, itemsize: int, is_new: bool, totals: Any) -> int:
     """As tiles.run. Where the loop cannot be compiled, it leaves the exception set."""
-    settings = cpython.words_of(items[0])
+    settings = cpython.words_of(items[_SETTINGS])
     tiles.cut(plan, nbytes, settings[_CACHE_BYTES], is_new)
     # In place, the lines that are written are in the cache already.
     for position in range(1, plan[tiles.ARRAYS] if plan[tiles.EXCEEDS_CACHE] else 0):
         plan[tiles.EXCEEDS_CACHE] &= not tiles.is_same_as_first(plan, position)
     loop = settings[_CONTIGUOUS_LOOP]
     if not tiles.is_contiguous(plan, nbytes):
-        loop = _loop_for(plan, itemsize, items[1])
+        loop = _loop_for(plan, itemsize, items[_TASK_FOR])
     return tiles.run(plan, settings[_WALK], loop, totals) if loop else 0
-
-
-@jit.helper
-def _store_scalars(settings: Any, given: int, dtype: int, words: Any) -> bool:
-    scalars, count = cpython.as_tuple(given).items, cpython.as_tuple(given).length
-    for position in range(count):
-        address = address_of(words) + 8 * position
-        if not cpython.store_scalar(scalars[position], dtype, settings[_IS_FLOAT] != 0, address):
-            return False
-    for position in range(settings[_CONSTANT_COUNT]):
-        words[count + position] = settings[_CONSTANTS + position]
-    return True
 
 
 @jit.helper

@@ -4,12 +4,13 @@ import functools
 import math
 import re
 from collections.abc import Callable
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..runtime import cuda, layout
+from ..runtime import arguments, cuda, dispatch, layout
 from ..runtime.layout import Shape, Strides
-from .engine import Loop
+from .engine import Kernel, Loop
 
 _KERNELS = Path(__file__).with_name("kernels.cu")
 _WIDEST = 16  # bytes in one access of a thread
@@ -102,38 +103,47 @@ class _Launch(NamedTuple):
     add_totals: Any = None
 
 
-class Compiled:
-    def __init__(self, loop: Loop, constants: tuple) -> None:
+def compiled(kernel: Kernel, loop: Loop, constants: list) -> dispatch.Compiled:
+    launcher = _Launcher(kernel, loop, constants)
+    return dispatch.Compiled(launcher.run, launcher.fast_path)
+
+
+def _picker(positions: list[int]) -> Callable[[tuple], tuple]:
+    """Gives a tuple even of one item or none, which itemgetter does for a slice alone."""
+    if len(positions) > 1:
+        return itemgetter(*positions)
+    return itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
+
+
+class _Launcher:
+    def __init__(self, kernel: Kernel, loop: Loop, constants: list) -> None:
         import cupy
 
-        self._cupy, self._loop, self.constants = cupy, loop, constants
-        self._current_device = cupy.cuda.runtime.getDevice
+        self._cupy, self._loop, self._current_device = cupy, loop, cupy.cuda.runtime.getDevice
         self._word, self._sums = loop.dtype.itemsize, loop.sums
+        self._arrays = _picker(kernel.array_positions)
+        self._scalars = [(kernel.names[at], at) for at in kernel.scalar_positions]
         self._is_float = loop.dtype.kind not in "iu"
+        self._constants = tuple(map(float, constants) if self._is_float else constants)
         self._launch_for = functools.lru_cache(maxsize=1024)(self._plan)
 
-    def run_plain(self, arrays: tuple, scalars: tuple, out: Any, is_checked: bool = False) -> Any:
-        first, device = arrays[0], self._current_device()
-        kind = type(first)
-        if out is None and not self._sums:
-            if first.data.device_id != device:
-                return None
-            is_dense, is_checked = first._c_contiguous, True  # nothing overlaps a new array
-            out = kind(first.shape, first.dtype) if is_dense else self._cupy.empty_like(first)
-        operands = arrays if out is None else (out, *arrays)
-        leader = operands[0]
-        if type(leader) is not kind:
-            return None
-        shape, dtype, memory = leader.shape, leader.dtype, leader.data
+    def fast_path(self, *given: Any) -> Any:
+        arrays, out, device = self._arrays(given), given[-1], self._current_device()
+        first, is_new = arrays[0], out is None
+        shape, dtype, memory = first.shape, first.dtype, first.data
         if memory.device_id != device:
             return None
-        address, is_contiguous = memory.ptr, leader._c_contiguous
-        distances, differing_bits = [], 0
-        for array in operands[1:]:
-            if type(array) is not kind or array.shape != shape:
-                return None
+        address, is_contiguous = memory.ptr, first._c_contiguous
+        if self._sums:
+            operands, others = arrays, arrays[1:]
+        else:
+            if is_new:
+                out = type(first)(shape, dtype) if is_contiguous else self._cupy.empty_like(first)
+            operands, others = (out, *arrays), (*arrays[1:], out)
+        distances, differing_bits = [0], 0  # from the first input to each input, and then to `out`
+        for array in others:
             memory = array.data
-            if memory.device_id != device or (array.dtype is not dtype and array.dtype != dtype):
+            if array.shape != shape or memory.device_id != device:
                 return None
             distance = memory.ptr - address
             distances.append(distance)
@@ -147,34 +157,37 @@ class Compiled:
         if launch is None:
             return None
         start, extent, hazards, totals, add_totals = launch
-        if scalars and self._is_float:
-            scalars = (float(scalars[0]),) if len(scalars) == 1 else tuple(map(float, scalars))
+        rest: tuple = ()
+        for name, position in self._scalars:
+            scalar = arguments.scalar(name, given[position], dtype)
+            rest += (float(scalar) if self._is_float else scalar,)
+        rest += self._constants + extent
 
-        if out is None:
-            out = kind((), dtype)
+        if self._sums:
+            out = type(first)((), dtype)
             if totals:
                 room = self._cupy.cuda.alloc(8 * totals)
-                start((room.ptr, *arrays, *scalars, *extent))
+                start((room.ptr, *arrays, *rest))
                 add_totals((out, room.ptr, totals))
                 return out
             operands = (out, *arrays)
-        elif not is_checked:
+        elif not is_new:
             if hazards is None:
                 return None
-            for position, nearest, farthest, is_alike in hazards:
-                if nearest < distances[position] < farthest and (
-                    distances[position] or not is_alike
-                ):
+            for position, nearest, farthest, has_same_strides in hazards:
+                distance = distances[position] - distances[-1]
+                if nearest < distance < farthest and (distance or not has_same_strides):
                     return None
-        start(operands + scalars + extent)
+        start(operands + rest)
         return out
 
-    def run(self, arrays: tuple, scalars: tuple, out: Any) -> Any:
-        with arrays[0].device:
-            if arrays[0].size == 0:
-                shape = () if self._sums else arrays[0].shape
+    def run(self, *given: Any) -> Any:
+        first, out = self._arrays(given)[0], given[-1]
+        with first.device:
+            if first.size == 0:
+                shape = () if self._sums else first.shape
                 return self._cupy.zeros(shape, self._loop.dtype) if out is None else out
-            return self.run_plain(arrays, scalars, out, is_checked=True)
+            return dispatch.accepted(self.fast_path(*given))
 
     def _plan(
         self,
@@ -189,9 +202,9 @@ class Compiled:
         if count == 0:
             return None
         if strides is None:
-            shape, strides = (count,), ((word,),) * (loop.expression.arrays + (not loop.sums))
+            shape, strides = (count,), ((word,),) * loop.array_count
         axes, offsets = layout.collapse(shape, strides, word)
-        (low, high), *others = spans = [layout.span(shape, each, word) for each in strides]
+        spans = [layout.span(shape, each, word) for each in strides]
         steps = {stride for axis in axes for stride in axis.strides}
         aligned = not any(value % word for value in (phase, differing_bits, *steps))
         if aligned and len(axes) == 1 and steps == {word} and not any(offsets):
@@ -214,7 +227,7 @@ class Compiled:
         hazards = None
         if not layout.overlaps_itself(shape, strides[0], word):
             hazards = [
-                (position, low - end, high - begin, strides[1 + position] == strides[0])
-                for position, (begin, end) in enumerate(others)
+                (at, *layout.overlapping_distances(spans[0], span), strides[1 + at] == strides[0])
+                for at, span in enumerate(spans[1:])
             ]
         return _Launch(_bound(loop, variant, blocks), extent, hazards)

@@ -1,14 +1,11 @@
 """The engine under the stream kernels, for users' own expressions."""
 
 import functools
-import importlib
 import inspect
 from collections.abc import Callable
-from operator import itemgetter
+from typing import Any
 
-import numpy as np
-
-from ..runtime import arguments
+from ..runtime import arguments, dispatch
 from ..runtime.arguments import Array
 from .engine import Kernel
 from .expression import inlined
@@ -21,67 +18,50 @@ def elementwise(function: Callable) -> Callable[..., Array]:
     arrays and scalars, so the constants that it reads are fixed at that time.
     """
     signature = inspect.signature(function)
-    names = list(signature.parameters)
-    count = len(names)
+    count = len(signature.parameters)
     for parameter in signature.parameters.values():
         if parameter.name == "out":
             raise TypeError("the function must return its result; `out` is added for it")
         if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
             raise TypeError(f"the function's parameter `{parameter}` must be a positional one")
-    name = getattr(function, "__name__", "elementwise")
-    plans: dict[tuple[type, ...], tuple[Kernel, Callable, Callable]] = {}
-    cpu_mixes: dict[int, dict] = {}
-    run: Callable
-
-    @functools.cache
-    def kernel_for(scalars: tuple[int, ...]) -> Kernel:
-        return Kernel(name, function, {names[index] for index in scalars})
-
-    def plan_for(operands: tuple) -> tuple[Kernel, Callable, Callable]:
-        nonlocal run
-        # Arrays of rank 0 count as arrays, so that the arguments' types alone decide.
-        scalars = [
-            index
-            for index, operand in enumerate(operands)
-            if not arguments.is_array(operand) and arguments.is_scalar(operand)
-        ]
-        arrays = [index for index in range(count) if index not in scalars]
-        if not arrays:
-            raise TypeError(f"{name} needs at least one array among its arguments")
-        kernel = kernel_for(tuple(scalars))
-        if all(type(operands[index]) in (np.ndarray, np.memmap) for index in arrays):
-            cpu_mixes.setdefault(sum(1 << index for index in arrays), kernel.cpu_plans)
-            cpu = importlib.import_module(".cpu", __package__)
-            run = cpu.sorting_in_front_of(run_in_python, cpu_mixes)
-        return kernel, _picker(arrays), _picker(scalars)
-
-    def run_in_python(operands: tuple, out: Array) -> Array:
-        types = (*map(type, operands),)
-        plan = plans.get(types)
-        if plan is None:
-            if out is None and (value := inlined(function, operands)) is not None:
-                return value
-            plan = plans[types] = plan_for(operands)
-        kernel, arrays, scalars = plan
-        return kernel.run(arrays(operands), scalars(operands), out)
-
-    run = run_in_python  # until the CPU's entry stands in front of it
+    dispatcher = _Elementwise(function)
 
     @functools.wraps(function)
     def call(*operands: Array, out: Array = None, **named: Array) -> Array:
-        if out is None and len(operands) == count + 1:
-            operands, out = operands[:-1], operands[-1]
         if named or len(operands) != count:
+            if out is None and len(operands) == count + 1:
+                if not named:
+                    return dispatcher.call(*operands)
+                operands, out = operands[:-1], operands[-1]
             bound = signature.bind(*operands, **named)
             bound.apply_defaults()
             operands = bound.args
-        return run(operands, out)
+        return dispatcher.call(*(operands + (out,)))  # noqa: RUF005  (builds no list)
 
     return call
 
 
-def _picker(indices: list[int]) -> Callable[[tuple], tuple]:
-    """Gives a tuple even of one item or none, which itemgetter does for a slice alone."""
-    if len(indices) > 1:
-        return itemgetter(*indices)
-    return itemgetter(slice(indices[0], indices[0] + 1) if indices else slice(0))
+class _Elementwise(dispatch.Dispatcher):
+    """Keeps a kernel for each choice of which operands are scalars."""
+
+    def __init__(self, function: Callable) -> None:
+        super().__init__(self._run_checked)
+        self._function, self._name = function, getattr(function, "__name__", "elementwise")
+        self._names = list(inspect.signature(function).parameters)
+        self._kernels: dict[tuple[str, ...], Kernel] = {}
+
+    def _run_checked(self, *given: Any) -> Array:
+        *operands, out = given
+        if out is None and (value := inlined(self._function, operands)) is not None:
+            return value
+        # Arrays of rank 0 count as arrays, so that the arguments' types alone decide.
+        scalars = tuple(
+            name
+            for name, operand in zip(self._names, operands, strict=True)
+            if not arguments.is_array(operand) and arguments.is_scalar(operand)
+        )
+        if len(scalars) == len(operands):
+            raise TypeError(f"{self._name} needs at least one array among its arguments")
+        if scalars not in self._kernels:
+            self._kernels[scalars] = Kernel(self._name, self._function, scalars)
+        return self._kernels[scalars].run_checked(given, self, cpu_keys=len(operands))

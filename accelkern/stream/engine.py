@@ -1,15 +1,15 @@
-"""Checks a call of an expression, and hands it to the back end that its arrays choose."""
+"""The checked path of every kernel that is declared as an expression."""
 
-import importlib
+import functools
 import inspect
 from collections.abc import Callable, Collection
-from itertools import repeat
+from types import ModuleType
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..copy import copy
-from ..runtime import arguments
+from ..runtime import arguments, dispatch
 from ..runtime.arguments import Array
 from .expression import Expression, trace
 
@@ -22,96 +22,62 @@ class Loop(NamedTuple):
     dtype: np.dtype
     sums: bool  # whether the expression's values are added up instead of stored
 
+    @property
+    def array_count(self) -> int:
+        """The inputs, and the output if there is one."""
+        return self.expression.arrays if self.sums else self.expression.arrays + 1
 
-class Kernel:
-    """An expression, declared once for both back ends.
 
-    A back end's kernel has two ways in. `run_plain` takes unchecked arrays, and declines with
-    None unless they are plainly alike and apart; that keeps small calls short. `run` takes
-    anything that has passed the checks. Both make `out` where it is None.
-    """
+class Kernel(dispatch.Dispatcher):
+    """An expression, declared once for all back ends. `call` takes its operands and then `out`."""
 
-    sums = False
-
-    def __init__(self, name: str, function: Callable, scalars: Collection[str] = ()) -> None:
+    def __init__(
+        self,
+        name: str,
+        function: Callable,
+        scalars: Collection[str] = (),
+        sums: bool = False,
+        out_name: str = "out",
+    ) -> None:
         """`scalars` names the function's parameters that are not arrays."""
-        parameters = inspect.signature(function).parameters
-        self.name = name
-        self._array_names = [each for each in parameters if each not in scalars]
-        self._scalar_names = [each for each in parameters if each in scalars]
-        is_array = [each not in scalars for each in parameters]
-        self.expression, self._constants = trace(function, is_array)
-        self._compiled: dict[tuple[type, np.dtype], Any] = {}
-        self.cpu_plans: dict[np.dtype, tuple] = {}
-        # Takes the arrays, the scalars and `out`. The CPU's entry will stand in front of it.
-        self.run: Callable[..., Array] = self._run
+        super().__init__(lambda *given: self.run_checked(given, self, cpu_keys=1))
+        self.name, self._sums, self._out_name = name, sums, out_name
+        self.names = list(inspect.signature(function).parameters)
+        self.array_positions = [at for at, each in enumerate(self.names) if each not in scalars]
+        self.scalar_positions = [at for at, each in enumerate(self.names) if each in scalars]
+        is_array = [each not in scalars for each in self.names]
+        self._expression, self._constants = trace(function, is_array)
+        self._compiled = functools.cache(self._compile)
 
     def loop(self, dtype: np.dtype) -> Loop:
-        arguments.check_dtype(self._array_names[0], dtype)
-        if dtype.kind in "iu" and self.expression.divides():
+        arguments.check_dtype(self.names[self.array_positions[0]], dtype)
+        if dtype.kind in "iu" and self._expression.divides():
             raise TypeError(f"{self.name} uses /, whose result is no {dtype}; pass float arrays")
-        return Loop(self.name, self.expression, np.dtype(dtype.type), self.sums)
+        return Loop(self.name, self._expression, np.dtype(dtype.type), self._sums)
 
-    def _run(
-        self, arrays: tuple[Array, ...], scalars: tuple, out: Array, out_name: str = "out"
-    ) -> Array:
-        first = arrays[0]
-        try:
-            compiled = self._compiled[type(first), first.dtype]
-        except (AttributeError, KeyError, TypeError):
-            compiled = None
-        if compiled is None:
-            compiled = self._compile(arrays, out, out_name)
-        if scalars:
-            names, dtype = self._scalar_names, first.dtype
-            if len(scalars) == 1:  # the usual case, without the cost of a loop
-                scalars = (arguments.scalar(names[0], scalars[0], dtype),)
-            else:
-                scalars = tuple(map(arguments.scalar, names, scalars, repeat(dtype)))
-        if self._constants:
-            scalars += compiled.constants
-        result = compiled.run_plain(arrays, scalars, out)
-        if result is not None:
-            return result
+    def run_checked(self, given: tuple, dispatcher: dispatch.Dispatcher, cpu_keys: int) -> Any:
+        *operands, out = given
+        self._check(operands, out)
+        first = operands[self.array_positions[0]]
+        compiled = self._compiled(dispatch.backend(__package__, first), first.dtype)
+        for at in self.scalar_positions:
+            operands[at] = arguments.scalar(self.names[at], operands[at], first.dtype)
+        for at in self.array_positions:
+            if out is not None and arguments.is_clobbered_by(operands[at], out):
+                operands[at] = copy(operands[at])
+        dispatcher.open(compiled, given, cpu_keys)
+        return compiled.run(*operands, out)
 
-        self._check(arrays, out, out_name)
+    def _check(self, operands: list, out: Array) -> None:
+        named = {self.names[at]: operands[at] for at in self.array_positions}
         if out is not None:
-            arrays = tuple(self._kept_from(out, array) for array in arrays)
-        return compiled.run(arrays, scalars, out)
-
-    def _check(self, arrays: tuple[Array, ...], out: Array, out_name: str) -> None:
-        named = dict(zip(self._array_names, arrays, strict=True))
-        if out is not None:
-            named[out_name if named.get(out_name, out) is out else "out="] = out
+            named[self._out_name] = out
         arguments.check_same_place(named)
         arguments.check_alike(named)
         if out is not None:
-            arguments.check_writable(out_name, out)
+            arguments.check_writable(self._out_name, out)
 
-    def _compile(self, arrays: tuple[Array, ...], out: Array, out_name: str) -> Any:
-        self._check(arrays, out, out_name)
-        first = arrays[0]
-        loop = self.loop(first.dtype)
-        constants = [
-            arguments.scalar("a constant", value, first.dtype) for value in self._constants
-        ]
-        backend = importlib.import_module(
-            ".cuda" if arguments.is_cuda(first) else ".cpu", __package__
-        )
-        compiled = backend.Compiled(loop, tuple(constants))
-        if not arguments.is_cuda(first):
-            self.cpu_plans.setdefault(first.dtype, compiled.plan)
-            self.run = backend.in_front_of(self._run, self.cpu_plans)
-        self._compiled[type(first), first.dtype] = compiled
-        return compiled
-
-    @staticmethod
-    def _kept_from(out: Array, array: Array) -> Array:
-        """`array`, or a copy of it if writing `out` would change it too soon."""
-        return copy(array) if arguments.is_clobbered_by(array, out) else array
-
-
-class Sum(Kernel):
-    """The sum of an expression that ends in a product."""
-
-    sums = True
+    def _compile(self, backend: ModuleType, dtype: np.dtype) -> dispatch.Compiled:
+        loop = self.loop(dtype)
+        constants = [arguments.scalar("a constant", value, dtype) for value in self._constants]
+        return backend.compiled(self, loop, constants)

@@ -14,6 +14,16 @@ MAX_OPERANDS = 64
 MAX_STEPS = 1000
 
 _SUPPORTED = "only + - * /, negation, abs and real constants can be compiled"
+# The operations of a step, and what NumPy calls them.
+UFUNCS: dict[str, np.ufunc] = {
+    "add": np.add,
+    "sub": np.subtract,
+    "mul": np.multiply,
+    "div": np.divide,
+    "neg": np.negative,
+    "abs": np.absolute,
+}
+_OPERATIONS = {ufunc: operation for operation, ufunc in UFUNCS.items()}
 
 
 class Expression(NamedTuple):
@@ -55,7 +65,7 @@ def trace(function: Callable, is_array: Sequence[bool]) -> tuple[Expression, tup
     return expression, tuple(constant for _, constant in recording.constants)
 
 
-def inlined(function: Callable, operands: tuple) -> Any:
+def inlined(function: Callable, operands: Sequence) -> Any:
     """Its value within the expression that is being traced, or None if no operand is from one."""
     traced = [operand for operand in operands if isinstance(operand, _Value)]
     if not traced:
@@ -130,9 +140,9 @@ class _Value:
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: object, **options: object) -> Any:
         # A NumPy scalar on the left of an operator arrives here too.
-        if method != "__call__" or options or ufunc.__name__ not in _UFUNCS:
+        if method != "__call__" or options or ufunc not in _OPERATIONS:
             raise TypeError(f"the expression calls numpy.{ufunc.__name__}: {_SUPPORTED}")
-        return self._recording.step(_UFUNCS[ufunc.__name__], *inputs)
+        return self._recording.step(_OPERATIONS[ufunc], *inputs)
 
     def __getattr__(self, name: str) -> NoReturn:
         error = AttributeError if name.startswith("_") else TypeError
@@ -147,13 +157,3 @@ class _Value:
     __float__ = __int__ = __index__ = __round__ = _refused("needs a value as a Python number")
     __getitem__ = __setitem__ = __iter__ = __len__ = _refused("indexes or iterates over a value")
     __array__ = __array_function__ = _refused("calls a NumPy function")
-
-
-_UFUNCS = {
-    "add": "add",
-    "subtract": "sub",
-    "multiply": "mul",
-    "divide": "div",
-    "negative": "neg",
-    "absolute": "abs",
-}

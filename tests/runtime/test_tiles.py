@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import accelkern as ak
-from accelkern.copy.cpu import copy_checked
+from accelkern.copy.cpu import compiled
 from tests.arrays import Arena, assert_same_bits, get, moderate, put
 from tests.runtime.test_processes import python
 from tests.stream.test_values import ONE_OF_EACH_WIDTH, assert_sums_products
@@ -96,7 +96,7 @@ def test_views_of_many_tiles(xp, shape):
 @pytest.mark.parametrize("width", [16, 17, 31, 32, 33, 63, 64, 65, 127, 128, 255, 256, 321])
 def test_rows_that_are_copied_past_the_cache(width):
     src, out = moderate((70, width + 5), "uint8"), np.zeros((70, width + 3), "uint8")
-    copy_checked(src[:, 5:], out[:, :width], past_the_cache=True)
+    compiled(past_the_cache=True).run(src[:, 5:], out[:, :width])
     assert np.array_equal(out[:, :width], src[:, 5:]) and not out[:, width:].any()
 
 
