@@ -52,7 +52,7 @@ class _Elementwise(dispatch.Dispatcher):
 
     def _run_checked(self, *given: Any) -> Array:
         *operands, out = given
-        if out is None and (value := inlined(self._function, operands)) is not None:
+        if (value := inlined(self._function, operands, out)) is not None:
             return value
         # Arrays of rank 0 count as arrays, so that the arguments' types alone decide.
         scalars = tuple(

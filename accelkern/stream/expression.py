@@ -14,6 +14,7 @@ MAX_OPERANDS = 64
 MAX_STEPS = 1000
 
 _SUPPORTED = "only + - * /, negation, abs and real constants can be compiled"
+_RETURN_IT = "a kernel writes only its result, so return the value, and pass `out` to the kernel"
 # The operations of a step, and what NumPy calls them.
 UFUNCS: dict[str, np.ufunc] = {
     "add": np.add,
@@ -47,37 +48,45 @@ class Expression(NamedTuple):
 def trace(function: Callable, is_array: Sequence[bool]) -> tuple[Expression, tuple[Any, ...]]:
     """The function's expression, and its constants, which are the expression's last scalars."""
     recording = _Recording()
-    parameters = [_Value(recording) for _ in is_array]
-    result = recording.value_of(function(*parameters))
+    parameters = [_Value(recording, object(), array, is_argument=True) for array in is_array]
+    arrays = [value._node for value in parameters if value._is_array]
+    scalars = [value._node for value in parameters if not value._is_array]
+    result = recording.value_of(function(*parameters))._node
 
-    arrays = [value for value, array in zip(parameters, is_array, strict=True) if array]
-    scalars = [value for value, array in zip(parameters, is_array, strict=True) if not array]
-    scalars += [value for value, _ in recording.constants]
+    scalars += [value._node for value, _ in recording.constants]
     if len(arrays) + len(scalars) > MAX_OPERANDS:
         raise ValueError(f"an expression has at most {MAX_OPERANDS} arrays, scalars and constants")
-    ordered = arrays + scalars + [value for value, _, _ in recording.steps]
-    number = {id(value): index for index, value in enumerate(ordered)}
+    ordered = arrays + scalars + [node for node, _, _ in recording.steps]
+    number = {node: index for index, node in enumerate(ordered)}
     steps = tuple(
-        (operation, tuple(number[id(value)] for value in inputs))
+        (operation, tuple(number[node] for node in inputs))
         for _, operation, inputs in recording.steps
     )
-    expression = Expression(len(arrays), len(scalars), steps, number[id(result)])
+    expression = Expression(len(arrays), len(scalars), steps, number[result])
     return expression, tuple(constant for _, constant in recording.constants)
 
 
-def inlined(function: Callable, operands: Sequence) -> Any:
+def inlined(function: Callable, operands: Sequence, out: object) -> Any:
     """Its value within the expression that is being traced, or None if no operand is from one."""
-    traced = [operand for operand in operands if isinstance(operand, _Value)]
+    traced = [each for each in (*operands, out) if isinstance(each, _Value)]
     if not traced:
         return None
-    value_of = traced[0]._recording.value_of
-    return value_of(function(*map(value_of, operands)))
+    if out is not None:
+        raise TypeError(f"the expression calls a kernel with out=: {_RETURN_IT}")
+    recording = traced[0]._recording
+    given = [recording.value_of(each) for each in operands]
+    given = [_Value(recording, each._node, each._is_array, is_argument=True) for each in given]
+    # As after a real call, the result is a new array even where it equals an operand.
+    node = recording.value_of(function(*given))._node
+    return _Value(recording, node, any(each._is_array for each in given))
 
 
 class _Recording:
+    """The steps so far. A node is a bare object that stands for an operand or a step's result."""
+
     def __init__(self) -> None:
         self.constants: list[tuple[_Value, Any]] = []
-        self.steps: list[tuple[_Value, str, list[_Value]]] = []
+        self.steps: list[tuple[object, str, list[object]]] = []
 
     def value_of(self, thing: object) -> "_Value":
         if isinstance(thing, _Value):
@@ -93,14 +102,15 @@ class _Recording:
         for value, constant in self.constants:
             if _is_same(constant, number):
                 return value
-        self.constants.append((_Value(self), number))
+        self.constants.append((_Value(self, object(), is_array=False), number))
         return self.constants[-1][0]
 
     def step(self, operation: str, *inputs: object) -> "_Value":
         if len(self.steps) == MAX_STEPS:
             raise ValueError(f"an expression has at most {MAX_STEPS} operations")
-        self.steps.append((_Value(self), operation, [self.value_of(thing) for thing in inputs]))
-        return self.steps[-1][0]
+        values, node = [self.value_of(thing) for thing in inputs], object()
+        self.steps.append((node, operation, [value._node for value in values]))
+        return _Value(self, node, any(value._is_array for value in values))
 
 
 def _is_same(a: Any, b: Any) -> bool:
@@ -116,30 +126,55 @@ def _recorded(operation: str, reflected: bool = False) -> Callable[..., "_Value"
     return method
 
 
-def _refused(what: str) -> Callable[..., Any]:
+def _in_place(operation: str, symbol: str) -> Callable[..., "_Value"]:
+    def method(self: "_Value", other: object) -> "_Value":
+        result = self._recording.step(operation, self, other)
+        if not self._is_array:  # a number cannot change, so Python only rebinds the name
+            return result
+        if self._is_argument:
+            raise TypeError(f"the expression changes an argument with {symbol}: {_RETURN_IT}")
+        self._node = result._node
+        return self
+
+    return method
+
+
+def _refused(what: str, advice: str = _SUPPORTED) -> Callable[..., Any]:
     def method(self: "_Value", *others: object, **options: object) -> NoReturn:
-        raise TypeError(f"the expression {what}: {_SUPPORTED}")
+        raise TypeError(f"the expression {what}: {advice}")
 
     return method
 
 
 class _Value:
-    """Stands for one element while the function runs, and records what is done to it."""
+    """Stands for an array or a scalar while the function runs, and records what is done to it.
 
-    def __init__(self, recording: _Recording) -> None:
-        self._recording = recording
+    An in-place operator points it at another node, which every name for it then sees, as in NumPy.
+    """
+
+    def __init__(
+        self, recording: _Recording, node: object, is_array: bool, is_argument: bool = False
+    ) -> None:
+        self._recording, self._node = recording, node
+        self._is_array, self._is_argument = is_array, is_argument
 
     __add__, __radd__ = _recorded("add"), _recorded("add", reflected=True)
     __sub__, __rsub__ = _recorded("sub"), _recorded("sub", reflected=True)
     __mul__, __rmul__ = _recorded("mul"), _recorded("mul", reflected=True)
     __truediv__, __rtruediv__ = _recorded("div"), _recorded("div", reflected=True)
     __neg__, __abs__ = _recorded("neg"), _recorded("abs")
+    __iadd__, __isub__ = _in_place("add", "+="), _in_place("sub", "-=")
+    __imul__, __itruediv__ = _in_place("mul", "*="), _in_place("div", "/=")
 
-    def __pos__(self) -> "_Value":
-        return self
+    def __pos__(self, _memo: object = None) -> "_Value":
+        return _Value(self._recording, self._node, self._is_array)
+
+    __copy__ = __deepcopy__ = __pos__
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: object, **options: object) -> Any:
         # A NumPy scalar on the left of an operator arrives here too.
+        if "out" in options:  # as also for `array += value`
+            raise TypeError(f"the expression uses out=, or changes an outer array: {_RETURN_IT}")
         if method != "__call__" or options or ufunc not in _OPERATIONS:
             raise TypeError(f"the expression calls numpy.{ufunc.__name__}: {_SUPPORTED}")
         return self._recording.step(_OPERATIONS[ufunc], *inputs)
@@ -148,6 +183,11 @@ class _Value:
         error = AttributeError if name.startswith("_") else TypeError
         raise error(f"the expression uses .{name} of a value: {_SUPPORTED}")
 
+    def __setattr__(self, name: str, value: object) -> None:
+        if not name.startswith("_"):
+            raise TypeError(f"the expression assigns to .{name} of a value: {_RETURN_IT}")
+        super().__setattr__(name, value)
+
     __bool__ = _refused("branches on a value")
     __lt__ = __le__ = __gt__ = __ge__ = __eq__ = __ne__ = _refused(
         "compares or branches on a value"
@@ -155,5 +195,6 @@ class _Value:
     __pow__ = __rpow__ = _refused("uses **")
     __floordiv__ = __rfloordiv__ = __mod__ = __rmod__ = _refused("uses // or %")
     __float__ = __int__ = __index__ = __round__ = _refused("needs a value as a Python number")
-    __getitem__ = __setitem__ = __iter__ = __len__ = _refused("indexes or iterates over a value")
+    __setitem__ = _refused("assigns to elements of a value", _RETURN_IT)
+    __getitem__ = __iter__ = __len__ = _refused("indexes or iterates over a value")
     __array__ = __array_function__ = _refused("calls a NumPy function")

@@ -1,3 +1,4 @@
+import copy
 import math
 
 import numpy as np
@@ -101,3 +102,96 @@ def test_a_kernel_within_a_kernel_gives_the_bits_of_two_calls(xp):
     weight = np.float32(0.9)
     for _ in range(2):
         assert_same_bits(fused(put(xp, x), put(xp, y)), x * (1 - weight) + y * weight - x)
+
+
+def accumulate(total, term):
+    total += term
+
+
+def through_a_helper(x, y, s):
+    t = x * s
+    accumulate(t, y)
+    return t
+
+
+def through_an_alias(x, y, s):
+    t = x * s
+    alias, earlier = t, t * 1
+    t += y
+    t *= t
+    alias -= s
+    t /= y
+    return alias + earlier
+
+
+def on_copies(x, y, s):
+    t = x * s
+    first, second, third = +t, copy.copy(x), copy.deepcopy(t)
+    first += y
+    second *= y
+    third -= y
+    return t + first * second - third * x
+
+
+def on_scalars(x, y, s):
+    k = s * 2
+    old_s, old_k = s, k
+    s += 1
+    k *= x
+    alias = k
+    k -= y
+    return alias * old_s + old_k * s
+
+
+def on_the_result_of_a_kernel(x, y, s):
+    t = x * s
+    same = ak.elementwise(lambda x: x)(t)
+    same += y
+    return t * same
+
+
+@pytest.mark.parametrize(
+    "function",
+    [through_a_helper, through_an_alias, on_copies, on_scalars, on_the_result_of_a_kernel],
+)
+def test_in_place_operators_on_intermediates_act_as_in_numpy(xp, function):
+    x, y = moderate((2, 100), "float32")
+    expected = function(x, y, np.float32(3))
+    assert_same_bits(ak.elementwise(function)(put(xp, x), put(xp, y), 3), expected)
+
+
+OUTER = np.zeros(4)
+
+
+@pytest.mark.parametrize(
+    ("statement", "message"),
+    [
+        *[(f"y {sign}= 2 * x", rf"changes an argument with \{sign}=") for sign in "+-*/"],
+        ("alias = y; alias += x", "changes an argument"),
+        ("accumulate(y, x)", "changes an argument"),
+        ("ak.elementwise(accumulate)(x * 2, y)", "changes an argument"),
+        ("t = x * 2; t **= 2", r"uses \*\*"),
+        ("t = x * 2; t //= 2", "uses //"),
+        ("t = x * 2; t %= 2", "uses // or %"),
+        *[(f"t = x * 2; t {sign}= y", "unsupported operand") for sign in [*"&|^@", "<<", ">>"]],
+        ("y[...] = x", "assigns to elements"),
+        ("t = x * 2; t[:] = y", "assigns to elements"),
+        ("np.add(x, y, out=y)", "uses out="),
+        ("np.negative(x, x * 2)", "uses out="),
+        ("np.add(1, 2, out=y)", "uses out="),
+        ("np.add.at(y, 0, x)", "calls numpy.add"),
+        ("np.copyto(y, x)", "calls a NumPy function"),
+        ("y.fill(0)", "uses .fill"),
+        ("y.real = x", "assigns to .real"),
+        ("accumulate(OUTER, x)", "changes an outer array"),
+        ("OUTER[:] = x", "calls a NumPy function"),
+        ("ak.elementwise(lambda x: x)(x, out=y)", "calls a kernel with out="),
+    ],
+)
+def test_any_other_write_is_refused(statement, message):
+    scope = dict(globals())
+    exec(f"def function(x, y): {statement}; return y", scope)
+    x, y = np.ones((2, 4))
+    with pytest.raises(TypeError, match=message):
+        ak.elementwise(scope["function"])(x, y)
+    assert x.tolist() == y.tolist() == [1] * 4 and not OUTER.any()
