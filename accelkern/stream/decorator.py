@@ -50,6 +50,10 @@ class _Elementwise(dispatch.Dispatcher):
         self._names = list(inspect.signature(function).parameters)
         self._kernels: dict[tuple[str, ...], Kernel] = {}
 
+    def __reduce__(self) -> tuple:
+        """cloudpickle sends a script's kernel by value, but compiled code cannot travel."""
+        return _Elementwise, (self._function,)
+
     def _run_checked(self, *given: Any) -> Array:
         *operands, out = given
         if (value := inlined(self._function, operands, out)) is not None:

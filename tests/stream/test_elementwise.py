@@ -1,11 +1,13 @@
 import copy
 import math
+import pickle
 
 import numpy as np
 import pytest
 
 import accelkern as ak
 from tests.arrays import FLOATS, any_bits, assert_same_bits, moderate, put
+from tests.runtime.test_processes import python
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 
@@ -195,3 +197,35 @@ def test_any_other_write_is_refused(statement, message):
     with pytest.raises(TypeError, match=message):
         ak.elementwise(scope["function"])(x, y)
     assert x.tolist() == y.tolist() == [1] * 4 and not OUTER.any()
+
+
+def test_a_kernel_from_a_script_travels_through_cloudpickle():
+    sent = python("""
+        import cloudpickle
+
+        FACTOR = 3
+        double = ak.elementwise(lambda x: 2 * x)
+
+        @ak.elementwise
+        def blend(x, y, weight=0.5):
+            "Mix two arrays."
+            return double(x) * weight + FACTOR * y
+
+        print(cloudpickle.dumps(blend).hex())
+        blend(x[:4], x[:4]), double(x[:4])
+        print(cloudpickle.dumps(blend).hex())
+    """)
+    before_a_call, after_a_call = (pickle.loads(bytes.fromhex(line)) for line in sent.split())
+    for kernel in before_a_call, after_a_call, after_a_call:
+        assert kernel(np.ones(2), y=np.arange(2.0)).tolist() == [1, 4]
+        assert kernel.__doc__ == "Mix two arrays."
+
+
+@ak.elementwise
+def square(x):
+    return x * x
+
+
+def test_a_kernel_from_a_module_is_pickled_by_its_name():
+    square(np.ones(2))
+    assert pickle.loads(pickle.dumps(square)) is square
