@@ -1,4 +1,7 @@
-"""Memory-bound kernels at the hardware's limit, for NumPy and CuPy arrays."""
+"""Memory-bound kernels at the hardware's limit, for NumPy and CuPy arrays.
+
+The examples in the docstrings assume ``import numpy as np, accelkern as ak``.
+"""
 
 from . import random
 from .copy import copy, copy2d

@@ -6,13 +6,44 @@ from ..runtime import arguments, probes
 from ..runtime.arguments import Array
 from .variant import ACCESSES, DTYPES, OPERATIONS, PATTERNS, Variant
 
+__all__ = ["probe"]
+
 
 def probe(slots: Array, updates: int, operation: str, pattern: str, access: str) -> probes.Probe:
-    """A call in which each work item i in range(updates) updates one of the n `slots`.
+    """Make a call in which each work item ``i in range(updates)`` updates one of `slots`.
 
-    operation: "add" adds 1; "cas" adds i + 1 in a compare-and-swap loop.
-    pattern: "seq" takes slot i % n; "stride" takes slot (i // 32 + 32 * (i % 32)) % n.
-    access: "atomic", or "plain" for a load and a store that lose updates.
+    Parameters
+    ----------
+    slots : array
+        A contiguous NumPy or CuPy array of 32- or 64-bit numbers; its length n is a power of two.
+    updates : int
+        The number of work items.
+    operation : {"add", "cas"}
+        "add" adds 1. "cas" adds ``i + 1`` in a compare-and-swap loop.
+    pattern : {"seq", "stride"}
+        "seq" takes slot ``i % n``, and "stride" slot ``(i // 32 + 32 * (i % 32)) % n``.
+    access : {"atomic", "plain"}
+        "plain" is a load and a store, which lose updates but show what atomicity costs.
+
+    Returns
+    -------
+    callable
+        Takes no arguments and checks nothing, so that timing it times the kernel alone.
+
+    Raises
+    ------
+    TypeError
+        If an argument has the wrong type or dtype.
+    ValueError
+        If a choice is unknown, `updates` is out of range, or `slots` has the wrong layout.
+
+    Examples
+    --------
+    >>> from accelkern.atomics import probe
+    >>> slots = np.zeros(4, np.int64)
+    >>> probe(slots, 10, "add", "seq", "atomic")()
+    >>> slots
+    array([3, 3, 2, 2])
     """
     probes.check_choice("operation", operation, OPERATIONS)
     probes.check_choice("pattern", pattern, PATTERNS)

@@ -9,14 +9,67 @@ from . import bus, records
 
 
 def copy(src: Array, out: Array = None) -> Array:
-    """A copy of `src`, of any fixed-size dtype."""
+    """Copy an array within the host's memory or within one device.
+
+    Parameters
+    ----------
+    src : array
+        A NumPy or CuPy array with any strides, of any dtype that holds no references.
+    out : array, optional
+        Has the shape and dtype of `src`, and may overlap it. By default a new array.
+
+    Returns
+    -------
+    array
+        `out`.
+
+    Raises
+    ------
+    TypeError
+        If an array is not a plain one, dtypes differ or hold references, or host and device arrays
+        are mixed, which `copy2d` allows.
+    ValueError
+        If shapes or devices differ, or `out` is read-only or overlaps itself.
+
+    Examples
+    --------
+    >>> x = np.arange(5)
+    >>> ak.copy(x[:-1], out=x[1:])
+    array([0, 1, 2, 3])
+    """
     return _copy(src, out)
 
 
 def copy2d(src: Array, out: Array) -> Array:
-    """Copy `src` to `out`, each in host, pinned host or device memory; returns `out`.
+    """Copy between any two of host, pinned host and device memory.
 
     On return a host destination is complete, and a host source may be reused.
+
+    Parameters
+    ----------
+    src, out : array
+        NumPy or CuPy arrays of one shape and dtype. Pitches and offsets are those of the views;
+        any rank and strides work, and bytes outside `out` are never written.
+
+    Returns
+    -------
+    array
+        `out`.
+
+    Raises
+    ------
+    TypeError
+        If an array is not a plain one, or dtypes differ or hold references.
+    ValueError
+        If shapes or devices differ, or `out` is read-only or overlaps itself.
+
+    Examples
+    --------
+    >>> frame = np.zeros((2, 4), int)
+    >>> _ = ak.copy2d(np.ones((2, 2), int), frame[:, 1:3])
+    >>> frame
+    array([[0, 1, 1, 0],
+           [0, 1, 1, 0]])
     """
     if out is None:
         arguments.check_array("out", out)

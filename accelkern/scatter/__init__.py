@@ -15,16 +15,70 @@ from .kinds import MOST_BINS, Kind
 
 
 def scatter_add(out: Array, indices: Array, values: Any) -> Array:
-    """Add each value to out[index], as numpy.add.at does; returns `out`.
+    """Add each value to ``out[index]``, as `numpy.add.at` does.
 
-    `values` is a scalar, or an array with the shape of `indices` and the dtype of `out`.
-    An index out of range raises IndexError and leaves `out` as it was.
+    Floats are added in no fixed order. On a GPU the call waits until the indices are checked.
+
+    Parameters
+    ----------
+    out : array
+        A one-dimensional NumPy or CuPy array of a float or integer dtype.
+    indices : array
+        Integers, in any shape. A negative index counts from the end.
+    values : array or scalar
+        One value for all indices, or an array with the shape of `indices` and the dtype of `out`.
+
+    Returns
+    -------
+    array
+        `out`.
+
+    Raises
+    ------
+    IndexError
+        If an index is out of range. `out` is then left as it was.
+    TypeError
+        If an argument has the wrong type or dtype, or host and device arrays are mixed.
+    ValueError
+        If a shape is wrong, devices differ, a scalar does not fit, or `out` cannot be written.
+
+    Examples
+    --------
+    >>> ak.scatter_add(np.zeros(4), np.array([2, 0, 2, -1]), np.array([1.0, 2.0, 3.0, 4.0]))
+    array([2., 0., 4., 4.])
     """
     return _add(out, indices, values)
 
 
 def bincount(indices: Array, weights: Array = None, minlength: int = 0) -> Array:
-    """How often each index occurs (int64), or the sum of its weights (float64)."""
+    """Count how often each index occurs, or sum its weights, as `numpy.bincount` does.
+
+    Parameters
+    ----------
+    indices : array
+        A one-dimensional NumPy or CuPy array of integers or booleans, none of them negative.
+    weights : array, optional
+        Floats, integers or booleans, with the shape of `indices`.
+    minlength : int, optional
+        The fewest bins that the result has.
+
+    Returns
+    -------
+    array
+        ``max(indices.max() + 1, minlength)`` bins: int64 counts, or float64 sums of weights.
+
+    Raises
+    ------
+    TypeError
+        If an argument has the wrong type or dtype, or host and device arrays are mixed.
+    ValueError
+        If an index or `minlength` is negative or too large, a shape is wrong, or devices differ.
+
+    Examples
+    --------
+    >>> ak.bincount(np.array([2, 0, 2]), minlength=4)
+    array([1, 0, 2, 0])
+    """
     return _count(indices, weights, minlength)
 
 

@@ -13,25 +13,162 @@ _dot = Kernel("dot", lambda a, b: a * b, sums=True)
 
 
 def scale(a: Array, s: float, out: Array = None) -> Array:
-    """s * a"""
+    """Multiply an array by a scalar: ``s * a``.
+
+    Parameters
+    ----------
+    a : array
+        A NumPy or CuPy array of a float or integer dtype, with any strides.
+    s : scalar
+        Takes the arrays' dtype. With integer arrays it must be whole and must fit.
+    out : array, optional
+        Receives the result, and may overlap the inputs. By default a new array.
+
+    Returns
+    -------
+    array
+        `out`, with the bits that NumPy would give.
+
+    Raises
+    ------
+    TypeError
+        If an array is not a plain one, dtypes differ or are unsupported, or host and device arrays
+        are mixed, or `s` is not a number of the arrays' kind.
+    ValueError
+        If shapes or devices differ, `s` does not fit, or `out` is read-only or overlaps itself.
+
+    Examples
+    --------
+    >>> ak.scale(np.array([1.0, 2.0]), 3)
+    array([3., 6.])
+    """
     return _scale.call(a, s, out)
 
 
 def add(a: Array, b: Array, out: Array = None) -> Array:
-    """a + b"""
+    """Add two arrays: ``a + b``.
+
+    Parameters
+    ----------
+    a, b : array
+        NumPy or CuPy arrays of one shape and one float or integer dtype, with any strides.
+    out : array, optional
+        Receives the result, and may overlap the inputs. By default a new array.
+
+    Returns
+    -------
+    array
+        `out`, with the bits that NumPy would give.
+
+    Raises
+    ------
+    TypeError
+        If an array is not a plain one, dtypes differ or are unsupported, or host and device arrays
+        are mixed.
+    ValueError
+        If shapes or devices differ, or `out` is read-only or overlaps itself.
+
+    Examples
+    --------
+    >>> ak.add(np.array([1, 2]), np.array([10, 20]))
+    array([11, 22])
+    """
     return _add.call(a, b, out)
 
 
 def triad(b: Array, c: Array, s: float, out: Array = None) -> Array:
-    """b + s * c"""
+    """Compute ``b + s * c`` in one pass over memory.
+
+    Parameters
+    ----------
+    b, c : array
+        NumPy or CuPy arrays of one shape and one float or integer dtype, with any strides.
+    s : scalar
+        Takes the arrays' dtype. With integer arrays it must be whole and must fit.
+    out : array, optional
+        Receives the result, and may overlap the inputs. By default a new array.
+
+    Returns
+    -------
+    array
+        `out`, with the bits that NumPy would give.
+
+    Raises
+    ------
+    TypeError
+        If an array is not a plain one, dtypes differ or are unsupported, or host and device arrays
+        are mixed, or `s` is not a number of the arrays' kind.
+    ValueError
+        If shapes or devices differ, `s` does not fit, or `out` is read-only or overlaps itself.
+
+    Examples
+    --------
+    >>> ak.triad(np.array([1.0, 2.0]), np.array([10.0, 20.0]), 0.5)
+    array([ 6., 12.])
+    """
     return _triad.call(b, c, s, out)
 
 
 def nstream(a: Array, b: Array, c: Array, s: float) -> Array:
-    """a += b + s * c, in place; returns `a`."""
+    """Compute ``a += b + s * c`` in place, in one pass over memory.
+
+    Parameters
+    ----------
+    a, b, c : array
+        NumPy or CuPy arrays of one shape and one float or integer dtype, with any strides.
+    s : scalar
+        Takes the arrays' dtype. With integer arrays it must be whole and must fit.
+
+    Returns
+    -------
+    array
+        `a`, with the bits that NumPy would give.
+
+    Raises
+    ------
+    TypeError
+        If an array is not a plain one, dtypes differ or are unsupported, or host and device arrays
+        are mixed, or `s` is not a number of the arrays' kind.
+    ValueError
+        If shapes or devices differ, `s` does not fit, or `a` is read-only or overlaps itself.
+
+    Examples
+    --------
+    >>> a = np.array([1.0, 2.0])
+    >>> ak.nstream(a, np.ones(2), np.array([10.0, 20.0]), 0.5) is a
+    True
+    >>> a
+    array([ 7., 13.])
+    """
     return _nstream.call(a, b, c, s, a)
 
 
 def dot(a: Array, b: Array) -> Any:
-    """The sum of a * b over all elements: a NumPy scalar, or a 0-d CuPy array."""
+    """Sum ``a * b`` over all elements, whatever the rank.
+
+    Floats narrower than float64 are accumulated wider than they are, and integers wrap.
+
+    Parameters
+    ----------
+    a, b : array
+        NumPy or CuPy arrays of one shape and one float or integer dtype, with any strides.
+
+    Returns
+    -------
+    scalar
+        In the arrays' dtype: a NumPy scalar, or a 0-d CuPy array, which spares a wait for the GPU.
+
+    Raises
+    ------
+    TypeError
+        If an array is not a plain one, dtypes differ or are unsupported, or host and device arrays
+        are mixed.
+    ValueError
+        If shapes or devices differ.
+
+    Examples
+    --------
+    >>> ak.dot(np.array([1.0, 2.0]), np.array([3.0, 4.0]))
+    np.float64(11.0)
+    """
     return _dot.call(a, b, None)

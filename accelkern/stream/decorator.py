@@ -12,10 +12,38 @@ from .expression import inlined
 
 
 def elementwise(function: Callable) -> Callable[..., Array]:
-    """Compile an arithmetic function of arrays and scalars for NumPy and CuPy arrays alike.
+    """Compile an arithmetic function into one pass over NumPy or CuPy arrays.
 
-    The result takes the function's arguments and then `out`. The function runs once for each mix of
-    arrays and scalars, so the constants that it reads are fixed at that time.
+    The function runs once for each mix of arrays and scalars, on stand-in values, so the constants
+    that it reads are fixed then.
+
+    Parameters
+    ----------
+    function : callable
+        Takes positional parameters and returns one value. It may use ``+ - * /``, negation,
+        ``abs``, real constants and other such kernels, and may change its intermediates in place.
+
+    Returns
+    -------
+    callable
+        A kernel that takes the function's arguments, each an array or a scalar, and then an
+        optional `out`. It follows the rules of `triad`, and gives NumPy's bits.
+
+    Raises
+    ------
+    TypeError
+        If a parameter is named `out` or is not positional. From the kernel's first call, if the
+        function branches on a value, writes to an argument, divides integers or uses anything else.
+    ValueError
+        From the kernel's first call, beyond 64 operands or 1,000 operations.
+
+    Examples
+    --------
+    >>> @ak.elementwise
+    ... def blend(x, y, weight):
+    ...     return x * (1 - weight) + y * weight
+    >>> blend(np.array([0.0, 4.0]), np.array([8.0, 8.0]), 0.25)
+    array([2., 5.])
     """
     signature = inspect.signature(function)
     count = len(signature.parameters)
