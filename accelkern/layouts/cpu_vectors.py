@@ -5,10 +5,9 @@ from typing import Any
 
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
 from ..runtime import jit
-from ..runtime.intrinsics import WORD, Definition
+from ..runtime.intrinsics import WORD, emitter
 from ..runtime.vectors import Vectors, steps
 from .variants import COMPUTE_STEPS, VectorVariant
 
@@ -17,8 +16,8 @@ def loop_for(variant: VectorVariant) -> Callable:
     size = variant.room * variant.dtype.itemsize
     evaluate = _compute if variant.kernel == "compute" else _stream
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        source, out, start, stop = values
+    @emitter(types.void(*[types.int64] * 4))
+    def loop(context: Any, builder: Any, source: Any, out: Any, start: Any, stop: Any) -> None:
         vectors = Vectors(context, builder, variant.dtype, variant.room)
 
         def place(address: Any, index: Any) -> Any:
@@ -29,10 +28,6 @@ def loop_for(variant: VectorVariant) -> Callable:
             a = vectors.widen(builder.load(place(source, index), align=variant.alignment))
             result = vectors.narrow(evaluate(vectors, a))
             builder.store(result, place(out, index), align=variant.alignment)
-
-    @intrinsic
-    def loop(typing: Any, source: Any, out: Any, start: Any, stop: Any) -> Definition:
-        return types.void(*[types.int64] * 4), emit
 
     def body(words: Any, start: int, stop: int, _chunk: int) -> None:
         loop(words[0], words[1], start, stop)

@@ -6,10 +6,9 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from ..runtime import jit
-from ..runtime.intrinsics import WORD, WORDS, Definition, call
+from ..runtime.intrinsics import WORD, WORDS, call, emitter
 from ..runtime.vectors import VECTOR_BYTES, Vectors, steps
 from . import formulas, soft_fma
 from .formulas import BLOCK_BYTES, Value
@@ -27,13 +26,10 @@ def groups_task(distribution: str, dtype: np.dtype) -> Callable:
     """Writes `stop` groups. Its words are an address, the seed, the first block, and whether to
     write past the cache, for which the address must be that of a cache line."""
 
-    @intrinsic
-    def groups(typing: Any, words: Any, count: Any) -> Definition:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            given = [builder.load(builder.gep(values[0], [WORD(index)])) for index in range(4)]
-            _Emitter(context, builder, dtype).loop(distribution, values[1], *given)
-
-        return types.void(WORDS, types.int64), emit
+    @emitter(types.void(WORDS, types.int64))
+    def groups(context: Any, builder: Any, words: Any, count: Any) -> None:
+        given = [builder.load(builder.gep(words, [WORD(index)])) for index in range(4)]
+        _Emitter(context, builder, dtype).loop(distribution, count, *given)
 
     def body(words: Any, start: int, stop: int, chunk: int) -> None:
         groups(words, stop)

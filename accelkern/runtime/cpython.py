@@ -9,18 +9,17 @@ from typing import Any
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.extending import intrinsic
 
 from . import arguments, jit, structs
-from .intrinsics import WORD, Definition, address_of, call, linked_address, pointer, stack_words
+from .intrinsics import WORD, address_of, call, emitter, linked_address, pointer, stack_words
 
 as_object, as_scalar, as_tuple, as_array, as_dtype = map(
     structs.reader, (structs.Object, structs.Scalar, structs.Tuple, structs.Array, structs.Dtype)
 )
 
 _VOID_NUMBER = np.dtype(np.void).num
-C_ORDER, _KEEP_ORDER = 0, 2
-_EQUAL = 2
+C_ORDER, _KEEP_ORDER = 0, 2  # NPY_ORDER
+_EQUAL = 2  # Py_EQ
 
 none = linked_address("None", id(None))
 int_type = linked_address("int", id(int))
@@ -36,21 +35,16 @@ _floating_type = linked_address("floating", id(np.floating))
 def _c_function(name: str, result: Any, *parameters: Any) -> Any:
     """A function of the C API, callable with int64 values whatever its own types are."""
 
-    @intrinsic
-    def function(typing: Any, *given: Any) -> Definition:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            cast = []
-            for position, kind in enumerate(parameters):
-                word = builder.extract_value(values[0], position)
-                word = context.cast(builder, word, signature.args[0][position], types.int64)
-                convert = builder.bitcast if kind == _DOUBLE else builder.trunc
-                cast.append((builder.inttoptr if kind.is_pointer else convert)(word, kind))
-            value = call(builder, name, result, *cast)
-            if result == _VOID:
-                return WORD(0)
-            return builder.ptrtoint(value, WORD) if result.is_pointer else builder.sext(value, WORD)
-
-        return types.int64(types.StarArgTuple.from_types(given)), emit
+    @emitter(types.int64(*[types.int64] * len(parameters)))
+    def function(context: Any, builder: Any, *words: Any) -> Any:
+        cast = []
+        for word, kind in zip(words, parameters, strict=True):
+            convert = builder.bitcast if kind == _DOUBLE else builder.trunc
+            cast.append((builder.inttoptr if kind.is_pointer else convert)(word, kind))
+        value = call(builder, name, result, *cast)
+        if result == _VOID:
+            return WORD(0)
+        return builder.ptrtoint(value, WORD) if result.is_pointer else builder.sext(value, WORD)
 
     return function
 

@@ -39,116 +39,106 @@ def address_of(typing: Any, value: Any) -> Definition:
     return types.int64(value), emit
 
 
+def emitter(signature: Any) -> Callable[[Callable], Any]:
+    """Makes a function of that signature, for compiled code, from emit(context, builder, *values).
+
+    Unlike with Numba's `intrinsic`, which is for types that vary, the values arrive by name.
+    """
+
+    def decorate(emit: Callable) -> Any:
+        def cast_and_emit(context: Any, builder: Any, typed: Any, values: Any) -> Any:
+            given = cgutils.unpack_tuple(builder, values[0], len(signature.args))
+            casts = zip(given, typed.args[0], signature.args, strict=True)
+            return emit(context, builder, *[context.cast(builder, *each) for each in casts])
+
+        @intrinsic
+        def function(typing: Any, *given: Any) -> Definition:
+            return signature.return_type(types.StarArgTuple.from_types(given)), cast_and_emit
+
+        return function
+
+    return decorate
+
+
 def linked_address(name: str, address: int) -> Any:
     """Makes a function that gives this address. The linker fills it in, so code can be cached."""
     symbol = f"accelkern_{name}"
     binding.add_symbol(symbol, address)
 
-    @intrinsic
-    def linked(typing: Any) -> Definition:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            if symbol not in builder.module.globals:
-                ir.GlobalVariable(builder.module, ir.ArrayType(WORD, 0), symbol)
-            return builder.ptrtoint(builder.module.globals[symbol], WORD)
-
-        return types.int64(), emit
+    @emitter(types.int64())
+    def linked(context: Any, builder: Any) -> Any:
+        if symbol not in builder.module.globals:
+            ir.GlobalVariable(builder.module, ir.ArrayType(WORD, 0), symbol)
+        return builder.ptrtoint(builder.module.globals[symbol], WORD)
 
     return linked
 
 
-@intrinsic
-def stack_words(typing: Any) -> Definition:
+@emitter(WORDS())
+def stack_words(context: Any, builder: Any) -> Any:
     """Room for STACK_WORDS int64 values, uninitialised, until the function returns."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        with builder.goto_entry_block():
-            return builder.alloca(WORD, size=STACK_WORDS)
-
-    return WORDS(), emit
+    with builder.goto_entry_block():
+        return builder.alloca(WORD, size=STACK_WORDS)
 
 
 def stack_buffer(nbytes: int) -> Any:
-    """Makes a function like `stack_words` that gives the address of this many bytes, on a line."""
+    """Makes a function like `stack_words` for the address of so many bytes, on a cache line."""
 
-    @intrinsic
-    def room(typing: Any) -> Definition:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            with builder.goto_entry_block():
-                words = builder.alloca(WORD, size=nbytes // 8)
-            words.align = 64
-            return builder.ptrtoint(words, WORD)
+    @emitter(types.int64())
+    def buffer(context: Any, builder: Any) -> Any:
+        with builder.goto_entry_block():
+            words = builder.alloca(WORD, size=nbytes // 8)
+        words.align = 64
+        return builder.ptrtoint(words, WORD)
 
-        return types.int64(), emit
-
-    return room
+    return buffer
 
 
-@intrinsic
-def more_stack_words(typing: Any, count: Any) -> Definition:
+@emitter(WORDS(types.int64))
+def more_stack_words(context: Any, builder: Any, count: Any) -> Any:
     """Like `stack_words`, for a number that is known at run time. Each call takes new room."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.alloca(WORD, size=values[0])
-
-    return WORDS(types.int64), emit
+    return builder.alloca(WORD, size=count)
 
 
-@intrinsic
-def atomic_load(typing: Any, words: Any, index: Any) -> Definition:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load_atomic(builder.gep(values[0], [values[1]]), "seq_cst", 8)
-
-    return types.int64(WORDS, types.int64), emit
+@emitter(types.int64(WORDS, types.int64))
+def atomic_load(context: Any, builder: Any, words: Any, index: Any) -> Any:
+    return builder.load_atomic(builder.gep(words, [index]), "seq_cst", 8)
 
 
-def _atomic_update(operation: str) -> Any:
-    @intrinsic
-    def update(typing: Any, words: Any, index: Any, value: Any) -> Definition:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            slot = builder.gep(values[0], [values[1]])
-            return builder.atomic_rmw(operation, slot, values[2], "seq_cst")
-
-        return types.int64(WORDS, types.int64, types.int64), emit
-
-    return update
+@emitter(types.int64(WORDS, types.int64, types.int64))
+def atomic_add(context: Any, builder: Any, words: Any, index: Any, value: Any) -> Any:
+    """Returns what was there before, as `atomic_exchange` does."""
+    return builder.atomic_rmw("add", builder.gep(words, [index]), value, "seq_cst")
 
 
-# Each takes (words, index, value) and returns what was there before.
-atomic_add = _atomic_update("add")
-atomic_exchange = _atomic_update("xchg")
+@emitter(types.int64(WORDS, types.int64, types.int64))
+def atomic_exchange(context: Any, builder: Any, words: Any, index: Any, value: Any) -> Any:
+    return builder.atomic_rmw("xchg", builder.gep(words, [index]), value, "seq_cst")
 
 
-@intrinsic
-def pause(typing: Any) -> Definition:
+@emitter(types.void())
+def pause(context: Any, builder: Any) -> None:
     """Tell the core that this is a spin loop."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        architecture = builder.module.triple.split("-")[0]
-        if architecture == "x86_64":
-            call(builder, "llvm.x86.sse2.pause", ir.VoidType())
-        elif architecture in ("aarch64", "arm64"):
-            call(builder, "llvm.aarch64.isb", ir.VoidType(), ir.IntType(32)(15))
-
-    return types.void(), emit
+    architecture = builder.module.triple.split("-")[0]
+    if architecture == "x86_64":
+        call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+    elif architecture in ("aarch64", "arm64"):
+        call(builder, "llvm.aarch64.isb", ir.VoidType(), ir.IntType(32)(15))
 
 
-def _emit_call_by_address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    result = ir.VoidType() if signature.return_type == types.void else WORD
-    kind = ir.FunctionType(result, [value.type for value in values[1:]])
-    value = builder.call(builder.inttoptr(values[0], kind.as_pointer()), values[1:])
-    return value if result == WORD else None
+@emitter(types.void(types.int64, *jit.TASK.args))
+def call_task(context: Any, builder: Any, task: Any, *values: Any) -> None:
+    _call_address(builder, task, ir.VoidType(), values)
 
 
-@intrinsic
-def call_task(
-    typing: Any, task: Any, arguments: Any, start: Any, stop: Any, chunk: Any
-) -> Definition:
-    return types.void(types.int64, *jit.TASK.args), _emit_call_by_address
+@emitter(types.int64(types.int64, *jit.ENTRY.args))
+def call_entry(context: Any, builder: Any, entry: Any, *values: Any) -> Any:
+    return _call_address(builder, entry, WORD, values)
 
 
-@intrinsic
-def call_entry(typing: Any, entry: Any, state: Any, arguments: Any, count: Any) -> Definition:
-    return types.int64(types.int64, *jit.ENTRY.args), _emit_call_by_address
+def _call_address(builder: Any, address: Any, result: Any, values: tuple) -> Any:
+    kind = ir.FunctionType(result, [value.type for value in values])
+    return builder.call(builder.inttoptr(address, kind.as_pointer()), values)
 
 
 def emit_prefetch(builder: Any, address: Any) -> None:

@@ -10,7 +10,7 @@ import ctypes
 import functools
 import sys
 from collections.abc import Callable
-from ctypes import POINTER, c_char, c_int32, c_int64
+from ctypes import POINTER, c_char, c_char_p, c_int32, c_int64
 from typing import Any
 
 import numpy as np
@@ -52,12 +52,7 @@ Dtype = _struct(
 class MethodDefinition(ctypes.Structure):
     """PyMethodDef, which is part of CPython's stable ABI."""
 
-    _fields_ = (
-        ("name", ctypes.c_char_p),
-        ("function", ctypes.c_void_p),
-        ("flags", ctypes.c_int),
-        ("doc", ctypes.c_char_p),
-    )
+    _fields_ = (("name", c_char_p), ("function", c_int64), ("flags", c_int32), ("doc", c_char_p))
 
 
 @functools.cache
@@ -107,19 +102,19 @@ def reader(struct: Any) -> Callable[[int], Any]:
     Integers become int64, and pointers and arrays pointers to int64. LLVM drops the unused loads.
     """
     from numba import types
-    from numba.extending import intrinsic
 
-    from .intrinsics import WORD, WORDS, Definition
+    from .intrinsics import WORD, WORDS, emitter
 
     fields = {name: kind for name, kind in struct._fields_ if kind._type_ is not c_char}
     members = [types.int64 if kind in (c_int32, c_int64) else WORDS for kind in fields.values()]
     names: Any = collections.namedtuple("names", fields)  # type: ignore[misc]
     result = types.BaseTuple.from_types(members, names)
 
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    @emitter(result(types.int64))
+    def read(context: Any, builder: Any, instance: Any) -> Any:
         values = []
         for (name, kind), member in zip(fields.items(), members, strict=True):
-            address = builder.add(arguments[0], WORD(getattr(struct, name).offset))
+            address = builder.add(instance, WORD(getattr(struct, name).offset))
             stored = context.get_value_type(types.int32 if kind is c_int32 else member)
             if issubclass(kind, ctypes.Array):
                 values.append(builder.inttoptr(address, stored))
@@ -127,9 +122,5 @@ def reader(struct: Any) -> Callable[[int], Any]:
                 value = builder.load(builder.inttoptr(address, stored.as_pointer()))
                 values.append(builder.sext(value, WORD) if kind is c_int32 else value)
         return context.make_tuple(builder, result, values)
-
-    @intrinsic
-    def read(typing: Any, address: Any) -> Definition:
-        return result(types.int64), emit
 
     return read

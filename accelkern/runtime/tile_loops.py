@@ -5,10 +5,9 @@ from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
-from numba.extending import intrinsic
 
 from . import tiles
-from .intrinsics import WORD, WORDS, Definition
+from .intrinsics import WORD, WORDS, emitter
 
 
 class Axis(NamedTuple):
@@ -42,12 +41,9 @@ class Tile:
 def loop_body(arrays: int, emit_loop: Callable[[Any, Tile], None]) -> Callable:
     """The body of a task that does one tile, from emit_loop(context, tile)."""
 
-    @intrinsic
-    def loop(typing: Any, words: Any) -> Definition:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            emit_loop(context, Tile(builder, values[0], arrays))
-
-        return types.void(WORDS), emit
+    @emitter(types.void(WORDS))
+    def loop(context: Any, builder: Any, words: Any) -> None:
+        emit_loop(context, Tile(builder, words, arrays))
 
     def body(words: Any, start: int, stop: int, chunk: int) -> None:
         loop(words)

@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from ..runtime.intrinsics import WORD, Definition, call, emit_prefetch, stack_buffer
+from ..runtime.intrinsics import WORD, Definition, call, emit_prefetch, emitter, stack_buffer
 from ..runtime.vectors import Vectors
 
 # Updates that are staged at a time. Their bins and terms stay in L1 beside the totals.
@@ -19,12 +19,9 @@ _I32 = ir.IntType(32)
 stack_block = stack_buffer(8 * BLOCK)
 
 
-@intrinsic
-def prefetch(typing: Any, address: Any) -> Definition:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        emit_prefetch(builder, values[0])
-
-    return types.void(types.int64), emit
+@emitter(types.void(types.int64))
+def prefetch(context: Any, builder: Any, address: Any) -> None:
+    emit_prefetch(builder, address)
 
 
 @intrinsic
@@ -94,36 +91,28 @@ def accessors(dtype: np.dtype) -> tuple[Any, Any]:
     held = getattr(types, held_dtype(dtype).name)
     is_narrow = held_dtype(dtype) != dtype
 
-    def place(context: Any, builder: Any, values: Any) -> tuple[Vectors, Any]:
+    def place(builder: Any, one: Vectors, base: Any, offset: Any) -> Any:
         # An offset from a pointer, unlike a sum of integers, lets LLVM vectorise the loop around.
+        byte = builder.gep(builder.inttoptr(base, ir.IntType(8).as_pointer()), [offset])
+        return builder.bitcast(byte, one.stored.element.as_pointer())
+
+    @emitter(held(types.int64, types.int64))
+    def load(context: Any, builder: Any, base: Any, offset: Any) -> Any:
         one = Vectors(context, builder, dtype, 1)
-        byte = builder.gep(builder.inttoptr(values[0], ir.IntType(8).as_pointer()), [values[1]])
-        return one, builder.bitcast(byte, one.stored.element.as_pointer())
+        value = builder.load(place(builder, one, base, offset), align=1)
+        if is_bool:  # any byte but 0 is a True
+            return builder.zext(builder.icmp_unsigned("!=", value, value.type(0)), value.type)
+        if not is_narrow:
+            return value
+        return builder.bitcast(one.widen(builder.bitcast(value, one.stored)), one.element)
 
-    @intrinsic
-    def load(typing: Any, base: Any, offset: Any) -> Definition:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            one, at = place(context, builder, values)
-            value = builder.load(at, align=1)
-            if is_bool:  # any byte but 0 is a True
-                return builder.zext(builder.icmp_unsigned("!=", value, value.type(0)), value.type)
-            if not is_narrow:
-                return value
-            return builder.bitcast(one.widen(builder.bitcast(value, one.stored)), one.element)
-
-        return held(types.int64, types.int64), emit
-
-    @intrinsic
-    def store(typing: Any, base: Any, offset: Any, value: Any) -> Definition:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            one, at = place(context, builder, values)
-            value = values[2]
-            if is_narrow:
-                narrow = one.narrow(builder.bitcast(value, one.held))
-                value = builder.bitcast(narrow, one.stored.element)
-            builder.store(value, at, align=1)
-
-        return types.void(types.int64, types.int64, held), emit
+    @emitter(types.void(types.int64, types.int64, held))
+    def store(context: Any, builder: Any, base: Any, offset: Any, value: Any) -> None:
+        one = Vectors(context, builder, dtype, 1)
+        if is_narrow:
+            narrow = one.narrow(builder.bitcast(value, one.held))
+            value = builder.bitcast(narrow, one.stored.element)
+        builder.store(value, place(builder, one, base, offset), align=1)
 
     return load, store
 
@@ -134,14 +123,11 @@ def converter(source: np.dtype, target: np.dtype) -> Any:
     LLVM vectorises the conversions of all other types by itself.
     """
 
-    @intrinsic
-    def convert(typing: Any, from_: Any, to: Any) -> Definition:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-            given, wanted = (Vectors(context, builder, each, LANES) for each in (source, target))
-            if given.is_narrow_float or wanted.is_narrow_float:
-                resize = builder.fpext if given.is_narrow_float else builder.fptrunc
-                wanted.store(resize(given.load(values[0]), wanted.held), values[1])
-
-        return types.void(types.int64, types.int64), emit
+    @emitter(types.void(types.int64, types.int64))
+    def convert(context: Any, builder: Any, from_: Any, to: Any) -> None:
+        given, wanted = (Vectors(context, builder, each, LANES) for each in (source, target))
+        if given.is_narrow_float or wanted.is_narrow_float:
+            resize = builder.fpext if given.is_narrow_float else builder.fptrunc
+            wanted.store(resize(given.load(from_), wanted.held), to)
 
     return convert
