@@ -29,4 +29,4 @@ def probe(variant: Variant, slots: Array, updates: int) -> probes.Probe:
     resident = processors * cuda.device_attribute(slots.device.id, "MaxThreadsPerMultiProcessor")
     blocks = -(-min(updates, resident) // _BLOCK)
     values = slots, slots.size - 1, updates
-    return probes.Launch(source(variant), (blocks,), (_BLOCK,), values, (slots,))
+    return probes.launch(source(variant), (blocks,), (_BLOCK,), values, (slots,))

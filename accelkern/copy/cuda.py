@@ -120,15 +120,9 @@ class _Route(NamedTuple):
 
 @functools.lru_cache(maxsize=1024)
 def _route(
-    shape: Shape,
-    out: Strides,
-    src: Strides,
-    dtype: np.dtype,
-    out_phase: int,
-    src_phase: int,
-    device: int,
+    shape: Shape, out: Strides, src: Strides, dtype: np.dtype, to: int, from_: int, device: int
 ) -> _Route | None:
-    """`device` is the current one, to which a launch is bound."""
+    """`to` and `from_` are the addresses' low bits. A launch is bound to `device`."""
     if not is_plain(shape, out, dtype):
         return None
     itemsize = dtype.itemsize
@@ -140,7 +134,7 @@ def _route(
         most = _DRIVER_RUN_BYTES if rows.height == 1 else _DRIVER_PITCHED_BYTES
         if rows.width * rows.height <= most:
             return _Route(*distances, rows.starter(driver.ON_DEVICE))
-    variant, blocks, words = plan(rows_of(shape, out, src, itemsize), out_phase, src_phase)
+    variant, blocks, words = plan(rows_of(shape, out, src, itemsize), to, from_)
     launch = cuda.bound(_kernel(variant), blocks, variant.block)
     return _Route(*distances, None, launch, cuda.struct(*words))
 
@@ -163,15 +157,8 @@ def compiled() -> dispatch.Compiled:
         if out.shape != shape or not source.device_id == target.device_id == device:
             return None
         to, from_ = target.ptr, source.ptr
-        route = _route(
-            shape,
-            out.strides,
-            src.strides,
-            src.dtype,
-            to % _SECTOR_BYTES,
-            from_ % _VECTOR_BYTES,
-            device,
-        )
+        to_bits, from_bits = to % _SECTOR_BYTES, from_ % _VECTOR_BYTES
+        route = _route(shape, out.strides, src.strides, src.dtype, to_bits, from_bits, device)
         if route is None:
             return None
         nearest, farthest, start, launch, table = route

@@ -30,7 +30,7 @@ def vector_source(variant: VectorVariant) -> cuda.Source:
 
 def vector_probe(variant: VectorVariant, a: Array, out: Array) -> probes.Probe:
     grid = (-(-len(a) // _BLOCK),)
-    return probes.Launch(vector_source(variant), grid, (_BLOCK,), (a, out, len(a)), (a, out))
+    return probes.launch(vector_source(variant), grid, (_BLOCK,), (a, out, len(a)), (a, out))
 
 
 def view_source(variant: ViewVariant) -> cuda.Source:
@@ -58,7 +58,7 @@ def view_probe(variant: ViewVariant, b: Array, c: Array, s: np.generic, out: Arr
     arrays = b, c, out
     operands = arrays if variant.form == "raw" else map(_view, arrays)
     values = *operands, s, cuda.struct(*out.shape)
-    return probes.Launch(view_source(variant), grid, (across, down), values, arrays)
+    return probes.launch(view_source(variant), grid, (across, down), values, arrays)
 
 
 def _view(array: Array) -> object:

@@ -67,23 +67,19 @@ def check_alike(arrays: Mapping[str, Array]) -> None:
 
 
 def check_same_dtype(arrays: Mapping[str, Array]) -> None:
-    (first_name, first), *others = arrays.items()
-    for name, array in others:
-        if array.dtype != first.dtype:
-            raise TypeError(
-                f"{first_name} has dtype {first.dtype} but {name} has {array.dtype}; "
-                "nothing is promoted"
-            )
+    _check_same("dtype", arrays, TypeError, "nothing is promoted")
 
 
 def check_same_shape(arrays: Mapping[str, Array]) -> None:
+    _check_same("shape", arrays, ValueError, "nothing is broadcast")
+
+
+def _check_same(what: str, arrays: Mapping[str, Array], error: type, rule: str) -> None:
     (first_name, first), *others = arrays.items()
+    expected = getattr(first, what)
     for name, array in others:
-        if array.shape != first.shape:
-            raise ValueError(
-                f"{first_name} has shape {first.shape} but {name} has {array.shape}; "
-                "nothing is broadcast"
-            )
+        if (found := getattr(array, what)) != expected:
+            raise error(f"{first_name} has {what} {expected} but {name} has {found}; {rule}")
 
 
 def check_one_dimension(name: str, array: Array) -> None:

@@ -49,24 +49,15 @@ def check_aligned(name: str, array: Array, alignment: int) -> None:
         raise ValueError(f"{name} must start at a multiple of {alignment} bytes")
 
 
-class Launch:
+def launch(source: cuda.Source, grid: tuple, block: tuple, values: tuple, arrays: tuple) -> Probe:
     """A CUDA probe. It runs on its arrays' device and the stream current at each call."""
+    device = arrays[0].device
+    with device:
+        kernel = cuda.kernel(source)
 
-    def __init__(
-        self,
-        source: cuda.Source,
-        grid: tuple[int, ...],
-        block: tuple[int, ...],
-        values: tuple[Any, ...],
-        arrays: tuple[Array, ...],
-    ) -> None:
-        self._grid, self._block, self._values = grid, block, values
-        self._arrays = arrays  # kept alive, since `values` may hold only their addresses
-        self._device = arrays[0].device
-        with self._device:
-            self._kernel = cuda.kernel(source)
+    def probe(_kept_alive: tuple = arrays) -> None:  # `values` may hold only their addresses
+        if all(grid):
+            with device:
+                kernel(grid, block, values)
 
-    def __call__(self) -> None:
-        if all(self._grid):
-            with self._device:
-                self._kernel(self._grid, self._block, self._values)
+    return probe

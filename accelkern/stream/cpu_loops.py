@@ -132,15 +132,9 @@ class _Storing(_Rows):
             self._store(vectors, value, row, index)
 
     def _span(
-        self,
-        vectors: Vectors,
-        scalars: list,
-        row: list,
-        start: Any,
-        stop: Any,
-        bypass: bool = False,
+        self, vectors: Vectors, scalars: list, row: list, start: Any, end: Any, bypass: bool = False
     ) -> None:
-        with steps(self.builder, start, stop, vectors.lanes) as index:
+        with steps(self.builder, start, end, vectors.lanes) as index:
             self._store(vectors, self._value(vectors, scalars, row, index), row, index, bypass)
 
     def _value(self, vectors: Vectors, scalars: list[Any], row: list[Any], index: Any) -> Any:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..runtime import arguments, cuda, dispatch, layout
-from ..runtime.layout import Shape, Strides
+from ..runtime.layout import Shape
 from .engine import Kernel, Loop
 
 _KERNELS = Path(__file__).with_name("kernels.cu")
@@ -190,12 +190,7 @@ class _Launcher:
             return dispatch.accepted(self.fast_path(*given))
 
     def _plan(
-        self,
-        shape: Shape,
-        strides: tuple[Strides, ...] | None,
-        differing_bits: int,
-        phase: int,
-        device: int,
+        self, shape: Shape, strides: tuple | None, differing_bits: int, phase: int, device: int
     ) -> _Launch | None:
         """`differing_bits` are the low ones of the distances from the first array to the others."""
         loop, word, count = self._loop, self._word, math.prod(shape)

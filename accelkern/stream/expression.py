@@ -92,11 +92,8 @@ class _Recording:
         if isinstance(thing, _Value):
             return thing
         if not arguments.is_scalar(thing):
-            kind = (
-                "an array that is no argument"
-                if arguments.is_array(thing)
-                else type(thing).__name__
-            )
+            is_outer = arguments.is_array(thing)
+            kind = "an array that is no argument" if is_outer else type(thing).__name__
             raise TypeError(f"the expression uses or returns {kind}: {_SUPPORTED}")
         number: Any = thing[()] if isinstance(thing, np.ndarray) else thing  # an array can change
         for value, constant in self.constants:
