@@ -7,6 +7,10 @@ import pytest
 
 from tests.runtime.test_processes import python
 
+WITH_THE_FALLBACK = """
+    from accelkern.runtime import structs
+    structs.are_as_declared = lambda: False
+"""
 GOLDEN = """
     from tests.random.test_format import GOLDEN, test_golden_values
     for stream in GOLDEN:
@@ -21,7 +25,9 @@ def test_every_vector_width_with_and_without_fma(features):
 
     if not all(binding.get_host_cpu_features()[name] for name in features.split(",")):
         pytest.skip(f"this CPU lacks {features}")
-    python(GOLDEN, NUMBA_CPU_NAME="x86-64", NUMBA_CPU_FEATURES="+" + features.replace(",", ",+"))
+    # Only the generated loop differs between these, and the fallback compiles nothing else.
+    code = GOLDEN if features == "sse2" else WITH_THE_FALLBACK + GOLDEN
+    python(code, NUMBA_CPU_NAME="x86-64", NUMBA_CPU_FEATURES="+" + features.replace(",", ",+"))
 
 
 def test_one_thread():

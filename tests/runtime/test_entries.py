@@ -93,12 +93,14 @@ def test_no_reference_is_gained_or_lost(name):
         return not gained.any() and tracemalloc.get_traced_memory()[0] - before[1] < 300 * 8
 
     call(*given)
+    gc.freeze()  # or each collection would walk all that Numba has made
     tracemalloc.start()
     try:
         # Caches fill up for a while, but a leak shows every time.
         assert any(keeps_nothing() for _ in range(8))
     finally:
         tracemalloc.stop()
+        gc.unfreeze()
 
 
 @pytest.mark.parametrize("dtype", DTYPES)
@@ -189,6 +191,20 @@ def test_every_entry_works_from_threads_and_after_a_fork():
             list(threads.map(check_one, [*CALLS] * 3))
 
     assert_passes_before_and_after_a_fork(check)
+
+
+def test_another_process_finds_every_kernel_in_the_cache():
+    for call in CALLS.values():
+        call(*operands())
+    python("""
+        from numba.core import event
+        from tests.runtime.test_entries import CALLS, operands
+
+        with event.install_recorder("numba:run_pass") as passes:
+            for call in CALLS.values():
+                call(*operands())
+        assert not passes.buffer
+    """)
 
 
 def test_an_interrupt_while_an_entry_calls_python_is_raised():

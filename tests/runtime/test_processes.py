@@ -91,10 +91,18 @@ def test_a_sum_does_not_depend_on_the_thread_count():
     assert python(code, NUMBA_NUM_THREADS=1) == python(code)
 
 
-COUNT_COMPILATIONS = """
+# A probe has one entry and one task like any kernel, but takes a fraction of the time to compile.
+ADD_ONE = """
+    from accelkern.layouts import vector_probe
+    def add_one(xp):
+        pair = xp.zeros((1, 2))
+        vector_probe(pair, pair, "stream", "packed", 2)()
+        return pair[0, 0]
+"""
+COUNT_COMPILATIONS = f"""{ADD_ONE}
     from numba.core import event
     with event.install_recorder("numba:run_pass") as passes:
-        print(ak.add(x[:9], x[1:10])[0], bool(passes.buffer))
+        print(add_one(np), bool(passes.buffer))
 """
 
 
@@ -118,16 +126,16 @@ def test_the_cache_follows_the_sources_wherever_they_are(tmp_path):
 
 def test_works_where_no_cache_can_be_written(xp, tmp_path):
     (tmp_path / "file").touch()
-    code = f"""
-        import os, shutil, {xp.__name__} as xp
-        small = xp.asarray(x[:9])
-        shutil.rmtree(os.environ["CUPY_CACHE_DIR"], ignore_errors=True)
-        open(os.environ["CUPY_CACHE_DIR"], "w").close()
-        print(ak.add(small, small)[3])
+    code = f"""{ADD_ONE}
+    import os, shutil, {xp.__name__} as xp
+    xp.zeros(1)
+    shutil.rmtree(os.environ["CUPY_CACHE_DIR"], ignore_errors=True)
+    open(os.environ["CUPY_CACHE_DIR"], "w").close()
+    print(add_one(xp))
     """
     assert (
         python(code, ACCELKERN_CACHE_DIR=tmp_path / "file/cache", CUPY_CACHE_DIR=tmp_path / "cupy")
-        == "6.0"
+        == "1.0"
     )
 
 

@@ -1,3 +1,7 @@
+import ctypes
+import mmap
+import os
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -157,8 +161,22 @@ def test_empty_and_rank_0(xp, shape):
     assert_same_bits(ak.dot(a, a), np.float32(a.size))
 
 
+def zeros_in_little_memory(size, piece=1 << 26):
+    """Whole pieces share their pages, since touching 4 GiB of new ones takes many seconds."""
+    whole = np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8)
+    map_at = ctypes.CFUNCTYPE(*[ctypes.c_size_t] * 7)(("mmap", ctypes.CDLL(None)))
+    fixed, access = 0x10, mmap.PROT_READ | mmap.PROT_WRITE
+    with os.fdopen(os.memfd_create("zeros"), "wb") as file:
+        file.truncate(piece)
+        for at in range(whole.ctypes.data, whole.ctypes.data + size - piece, piece):
+            flags = mmap.MAP_SHARED | mmap.MAP_POPULATE | fixed
+            assert map_at(at, piece, access, flags, file.fileno(), 0) == at
+    return whole
+
+
 def test_more_than_2_to_the_32_elements(xp):
-    x = xp.zeros(2**32 + 5, np.uint8)
+    size, can_share = 2**32 + 5, xp is np and hasattr(os, "memfd_create")
+    x = zeros_in_little_memory(size) if can_share else xp.zeros(size, np.uint8)
     x[-5:] = xp.arange(1, 6)
     assert int(ak.dot(x, x)) == 55
     assert int(ak.dot(x[::-1], xp.broadcast_to(x[-5], x.shape))) == 15
