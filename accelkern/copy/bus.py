@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime import dispatch
+from ..runtime import dispatch, structs
 from ..runtime.arguments import address
+from ..runtime.cuda import cached_plans
 from ..runtime.layout import Shape, Strides
 from . import cuda, driver
 from .geometry import is_plain
@@ -44,7 +45,8 @@ def compiled() -> dispatch.Compiled:
 
     current_device, current_stream = cupy.cuda.runtime.getDevice, cupy.cuda.get_current_stream
 
-    def fast_path(src: Any, out: Any) -> Any:
+    def fast_path(given: tuple) -> Any:
+        src, out = given
         uploads = type(src) is np.ndarray
         host, device = (src, out) if uploads else (out, src)
         if type(host) is not np.ndarray:
@@ -57,7 +59,7 @@ def compiled() -> dispatch.Compiled:
         route = _route(shape, out.strides, src.strides, dtype, uploads)
         if route is None:
             return None
-        (start, is_small), on_host, stream = route, address(host), current_stream()
+        (start, is_small), on_host, stream = route, structs.data_address(host), current_stream()
         if start and (is_small or driver.is_pinned(on_host)):
             if uploads:
                 start(memory.ptr, on_host, stream.ptr)
@@ -71,12 +73,12 @@ def compiled() -> dispatch.Compiled:
     def run(src: Any, out: Any) -> Any:
         src, out = (np.asarray(x) if isinstance(x, np.ndarray) else x for x in (src, out))
         with (out if isinstance(src, np.ndarray) else src).device:
-            return dispatch.accepted(fast_path(src, out))
+            return dispatch.accepted(fast_path((src, out)))
 
     return dispatch.Compiled(run, fast_path)
 
 
-@functools.lru_cache(maxsize=1024)
+@cached_plans
 def _route(
     shape: Shape, out: Strides, src: Strides, dtype: np.dtype, uploads: bool
 ) -> _Route | None:

@@ -118,7 +118,7 @@ class _Route(NamedTuple):
     table: Any = None
 
 
-@functools.lru_cache(maxsize=1024)
+@cuda.cached_plans
 def _route(
     shape: Shape, out: Strides, src: Strides, dtype: np.dtype, to: int, from_: int, device: int
 ) -> _Route | None:
@@ -150,7 +150,8 @@ def compiled() -> dispatch.Compiled:
 
     current_device, current_stream = cupy.cuda.runtime.getDevice, cupy.cuda.get_current_stream
 
-    def fast_path(src: Any, out: Any) -> Any:
+    def fast_path(given: tuple) -> Any:
+        src, out = given
         if out is None:
             out = cuda.empty_like(src)
         shape, source, target, device = src.shape, src.data, out.data, current_device()
@@ -172,6 +173,6 @@ def compiled() -> dispatch.Compiled:
 
     def run(src: Any, out: Any) -> Any:
         with src.device:
-            return dispatch.accepted(fast_path(src, out))
+            return dispatch.accepted(fast_path((src, out)))
 
     return dispatch.Compiled(run, fast_path)

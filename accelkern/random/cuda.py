@@ -109,11 +109,15 @@ class _Launcher:
         import cupy
 
         self._current_device = cupy.cuda.runtime.getDevice
-        self._kernel = functools.cache(lambda each: cuda.kernel(source(distribution, dtype, each)))
+        # A RawKernel's function for the current device, as in cuda.bound.
+        self._function = functools.cache(
+            lambda variant, device: cuda.kernel(source(distribution, dtype, variant)).kernel
+        )
         self._long = DENSE_LONG if distribution == "normal" else DENSE
         self._itemsize, self._lanes = dtype.itemsize, BLOCK_BYTES // dtype.itemsize
 
-    def fast_path(self, out: Any, seed: int, offset: int) -> Any:
+    def fast_path(self, given: tuple) -> Any:
+        out, seed, offset = given
         if out.data.device_id != self._current_device():
             return None
         seed, block, skip = start_in_stream(out, seed, offset)
@@ -124,7 +128,8 @@ class _Launcher:
             return dispatch.accepted(self._launch(out, seed, block, skip))
 
     def _launch(self, out: Any, seed: int, block: int, skip: int) -> Any:
-        address, count, itemsize = out.data.ptr, out.size, self._itemsize
+        memory, count, itemsize = out.data, out.size, self._itemsize
+        address = memory.ptr
         if count and out._c_contiguous and address % BLOCK_BYTES == skip * itemsize:
             variant = self._long if count * itemsize > _LONG_BYTES else DENSE
             table: list = []
@@ -140,7 +145,8 @@ class _Launcher:
             grid = -(-(skip + count) // (variant.threads * variant.steps * self._lanes))
         # RawKernel takes Python's integers 0.5 µs sooner than NumPy's, but only as int64.
         start = (np.uint64(seed), np.uint64(block)) if (seed | block) >> 63 else (seed, block)
-        self._kernel(variant)((grid,), (variant.threads,), (out, *start, skip, count, *table))
+        function = self._function(variant, memory.device_id)
+        function((grid,), (variant.threads,), (out, *start, skip, count, *table))
         return out
 
 

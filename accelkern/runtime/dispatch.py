@@ -6,7 +6,8 @@ later calls with the same types and dtypes try first. A fast path looks at what 
 such as shapes and overlap. Where anything is unusual it *declines*, before it has written anything,
 and the call takes the checked path after all.
 
-On the GPU a fast path is a Python function that declines with None. On the CPU it is an `Entry`.
+On the GPU a fast path is a Python function of the arguments' tuple, which is quicker to pass than
+its items, and declines with None. On the CPU it is an `Entry`.
 """
 
 import functools
@@ -33,7 +34,7 @@ class Compiled(NamedTuple):
     """What a back end gives for one kernel and its dtypes."""
 
     run: Callable[..., Any]  # for arguments that have passed the checks
-    fast_path: Callable[..., Any] | Entry | None = None
+    fast_path: Callable[[tuple], Any] | Entry | None = None
 
 
 def backend(package: str, array: Array) -> ModuleType:
@@ -106,7 +107,7 @@ def _python_front(tree: dict, otherwise: Callable[..., Any]) -> Callable[..., An
         except KeyError:
             result = None
         else:
-            result = found(*arguments)
+            result = found(arguments)
         return otherwise(*arguments) if result is None else result
 
     return call

@@ -47,7 +47,8 @@ class _Scatter:
         value_bytes = 0 if kind.values is None else kind.values.itemsize
         self._dense = kind.indices.itemsize, value_bytes, self._word
 
-    def add_fast_path(self, out: Any, indices: Any, values: Any) -> Any:
+    def add_fast_path(self, given: tuple) -> Any:
+        out, indices, values = given
         memory, device, nbytes = out.data, self._current_device(), out.nbytes
         if out.ndim != 1 or not out._c_contiguous or memory.device_id != device or not nbytes:
             return None
@@ -63,7 +64,8 @@ class _Scatter:
         with out.device as device:
             return self._add(out, indices, values, strides, out.data.ptr | strides[2], device.id)
 
-    def count_fast_path(self, indices: Any, weights: Any, minlength: Any) -> Any:
+    def count_fast_path(self, given: tuple) -> Any:
+        indices, weights, minlength = given
         if type(minlength) is not int or minlength < 0 or indices.ndim != 1:
             return None
         device = self._current_device()

@@ -122,25 +122,27 @@ class _Launcher:
         self._cupy, self._loop, self._current_device = cupy, loop, cupy.cuda.runtime.getDevice
         self._word, self._sums = loop.dtype.itemsize, loop.sums
         self._arrays = _picker(kernel.array_positions)
-        self._scalars = [(kernel.names[at], at) for at in kernel.scalar_positions]
+        self._scalars_backwards = [(kernel.names[at], at) for at in kernel.scalar_positions[::-1]]
         self._is_float = loop.dtype.kind not in "iu"
         self._constants = tuple(map(float, constants) if self._is_float else constants)
-        self._launch_for = functools.lru_cache(maxsize=1024)(self._plan)
+        self._launch_for = cuda.cached_plans(self._plan)
 
-    def fast_path(self, *given: Any) -> Any:
+    def fast_path(self, given: tuple) -> Any:
         arrays, out, device = self._arrays(given), given[-1], self._current_device()
         first, is_new = arrays[0], out is None
-        shape, dtype, memory = first.shape, first.dtype, first.data
-        if memory.device_id != device:
-            return None
-        address, is_contiguous = memory.ptr, first._c_contiguous
         if self._sums:
-            operands, others = arrays, arrays[1:]
+            operands, leader, others = arrays, first, arrays[1:]
         else:
             if is_new:
-                out = type(first)(shape, dtype) if is_contiguous else self._cupy.empty_like(first)
-            operands, others = (out, *arrays), (*arrays[1:], out)
-        distances, differing_bits = [0], 0  # from the first input to each input, and then to `out`
+                if first.data.device_id != device:
+                    return None
+                is_dense = first._c_contiguous
+                out = type(first)(first.shape, first.dtype) if is_dense else cuda.empty_like(first)
+            operands, leader, others = (out,) + arrays, out, arrays  # noqa: RUF005  (no list)
+        shape, memory, is_contiguous = leader.shape, leader.data, leader._c_contiguous
+        if memory.device_id != device:
+            return None
+        address, distances, differing_bits = memory.ptr, [], 0
         for array in others:
             memory = array.data
             if array.shape != shape or memory.device_id != device:
@@ -157,14 +159,13 @@ class _Launcher:
         if launch is None:
             return None
         start, extent, hazards, totals, add_totals = launch
-        rest: tuple = ()
-        for name, position in self._scalars:
-            scalar = arguments.scalar(name, given[position], dtype)
-            rest += (float(scalar) if self._is_float else scalar,)
-        rest += self._constants + extent
+        rest = self._constants + extent
+        for name, position in self._scalars_backwards:
+            scalar = arguments.scalar(name, given[position], first.dtype)
+            rest = (float(scalar) if self._is_float else scalar,) + rest  # noqa: RUF005
 
         if self._sums:
-            out = type(first)((), dtype)
+            out = type(first)((), first.dtype)
             if totals:
                 room = self._cupy.cuda.alloc(8 * totals)
                 start((room.ptr, *arrays, *rest))
@@ -175,7 +176,7 @@ class _Launcher:
             if hazards is None:
                 return None
             for position, nearest, farthest, has_same_strides in hazards:
-                distance = distances[position] - distances[-1]
+                distance = distances[position]
                 if nearest < distance < farthest and (distance or not has_same_strides):
                     return None
         start(operands + rest)
@@ -187,7 +188,7 @@ class _Launcher:
             if first.size == 0:
                 shape = () if self._sums else first.shape
                 return self._cupy.zeros(shape, self._loop.dtype) if out is None else out
-            return dispatch.accepted(self.fast_path(*given))
+            return dispatch.accepted(self.fast_path(given))
 
     def _plan(
         self, shape: Shape, strides: tuple | None, differing_bits: int, phase: int, device: int

@@ -19,7 +19,7 @@ def test_a_python_fast_path_gets_calls_like_the_one_that_opened_it(monkeypatch):
 
     def checked(array, scalar):
         if scalar == 1:
-            compiled = Compiled(checked, lambda array, scalar: "fast" if scalar > 0 else None)
+            compiled = Compiled(checked, lambda given: "fast" if given[1] > 0 else None)
             dispatcher.open(compiled, (array, scalar), cpu_keys=1)
         return "checked"
 
