@@ -26,7 +26,7 @@ def copy(src: Array, out: Array = None) -> Array:
     Raises
     ------
     TypeError
-        If an array is not a plain one, dtypes differ or hold references, or host and device arrays
+        If an argument is no array, dtypes differ or hold references, or host and device arrays
         are mixed, which `copy2d` allows.
     ValueError
         If shapes or devices differ, or `out` is read-only or overlaps itself.
@@ -59,7 +59,7 @@ def copy2d(src: Array, out: Array) -> Array:
     Raises
     ------
     TypeError
-        If an array is not a plain one, or dtypes differ or hold references.
+        If an argument is no array, or dtypes differ or hold references.
     ValueError
         If shapes or devices differ, or `out` is read-only or overlaps itself.
 

@@ -33,7 +33,7 @@ def bits(out: Array, seed: int, offset: int = 0) -> Array:
     Raises
     ------
     TypeError
-        If `out` is not a plain array of uint32, or `seed` or `offset` is no integer.
+        If `out` is not an array of uint32, or `seed` or `offset` is no integer.
     ValueError
         If `seed` or `offset` is out of range, or `out` is read-only or overlaps itself.
 
@@ -65,7 +65,7 @@ def uniform(out: Array, seed: int, offset: int = 0) -> Array:
     Raises
     ------
     TypeError
-        If `out` is not a plain array of float32 or float64, or `seed` or `offset` is no integer.
+        If `out` is not an array of float32 or float64, or `seed` or `offset` is no integer.
     ValueError
         If `seed` or `offset` is out of range, or `out` is read-only or overlaps itself.
 
@@ -99,7 +99,7 @@ def normal(out: Array, seed: int, offset: int = 0) -> Array:
     Raises
     ------
     TypeError
-        If `out` is not a plain array of float32 or float64, or `seed` or `offset` is no integer.
+        If `out` is not an array of float32 or float64, or `seed` or `offset` is no integer.
     ValueError
         If `seed` or `offset` is out of range, or `out` is read-only or overlaps itself.
 

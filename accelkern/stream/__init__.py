@@ -32,7 +32,7 @@ def scale(a: Array, s: float, out: Array = None) -> Array:
     Raises
     ------
     TypeError
-        If an array is not a plain one, dtypes differ or are unsupported, or host and device arrays
+        If an input is no array, dtypes differ or are unsupported, or host and device arrays
         are mixed, or `s` is not a number of the arrays' kind.
     ValueError
         If shapes or devices differ, `s` does not fit, or `out` is read-only or overlaps itself.
@@ -63,7 +63,7 @@ def add(a: Array, b: Array, out: Array = None) -> Array:
     Raises
     ------
     TypeError
-        If an array is not a plain one, dtypes differ or are unsupported, or host and device arrays
+        If an input is no array, dtypes differ or are unsupported, or host and device arrays
         are mixed.
     ValueError
         If shapes or devices differ, or `out` is read-only or overlaps itself.
@@ -96,7 +96,7 @@ def triad(b: Array, c: Array, s: float, out: Array = None) -> Array:
     Raises
     ------
     TypeError
-        If an array is not a plain one, dtypes differ or are unsupported, or host and device arrays
+        If an input is no array, dtypes differ or are unsupported, or host and device arrays
         are mixed, or `s` is not a number of the arrays' kind.
     ValueError
         If shapes or devices differ, `s` does not fit, or `out` is read-only or overlaps itself.
@@ -127,7 +127,7 @@ def nstream(a: Array, b: Array, c: Array, s: float) -> Array:
     Raises
     ------
     TypeError
-        If an array is not a plain one, dtypes differ or are unsupported, or host and device arrays
+        If an input is no array, dtypes differ or are unsupported, or host and device arrays
         are mixed, or `s` is not a number of the arrays' kind.
     ValueError
         If shapes or devices differ, `s` does not fit, or `a` is read-only or overlaps itself.
@@ -161,7 +161,7 @@ def dot(a: Array, b: Array) -> Any:
     Raises
     ------
     TypeError
-        If an array is not a plain one, dtypes differ or are unsupported, or host and device arrays
+        If an input is no array, dtypes differ or are unsupported, or host and device arrays
         are mixed.
     ValueError
         If shapes or devices differ.

@@ -157,7 +157,7 @@ ENDS = np.dtype("i4,i2,u1,f8")[["f0", "f2", "f3"]]
 @pytest.mark.parametrize("dtype", [ENDS, [("a", "u1"), ("b", ENDS, (2,))], "i2,f8,u1"])
 @pytest.mark.parametrize("shape", [(), (30, 20)])
 def test_bytes_between_fields_stay(buffers, dtype, shape):
-    check_copy(buffers, (9,), "uint8", (0, None), (0, None))  # opens the short way
+    check_copy(buffers, (9,), "uint8", (0, None), (0, None))  # opens the fast path
     check_copy(buffers, shape, np.dtype(dtype), (3, None), (8, None))
 
 

@@ -41,7 +41,7 @@ def added_at(out, indices, values):
 
 
 def assert_adds_like_numpy(xp, out, indices, values):
-    """Twice, because a kind of call takes a shorter way in once it is known."""
+    """Twice, because a kind of call takes the fast path once it is known."""
     expected = added_at(out, indices, values)
     arguments = put(xp, indices), values if np.ndim(values) == 0 else put(xp, values)
     for _ in range(2):
