@@ -1,6 +1,5 @@
-"""The argument rules of every kernel. Each check raises before anything is written."""
+"""The argument rules that kernels share. Each check raises before anything is written."""
 
-import ctypes
 import numbers
 import sys
 from collections.abc import Mapping
@@ -8,7 +7,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from . import layout
+from . import layout, structs
 
 # A NumPy or a CuPy array. CuPy is optional, so its type cannot be named.
 Array: TypeAlias = Any
@@ -62,29 +61,25 @@ def check_same_place(arrays: Mapping[str, Array]) -> None:
             )
 
 
-def check_same_kind(arrays: Mapping[str, Array]) -> None:
+def check_alike(arrays: Mapping[str, Array]) -> None:
     check_same_dtype(arrays)
     check_same_shape(arrays)
 
 
 def check_same_dtype(arrays: Mapping[str, Array]) -> None:
-    (first_name, first), *others = arrays.items()
-    for name, array in others:
-        if array.dtype != first.dtype:
-            raise TypeError(
-                f"{first_name} has dtype {first.dtype} but {name} has {array.dtype}; "
-                "nothing is promoted"
-            )
+    _check_same("dtype", arrays, TypeError, "nothing is promoted")
 
 
 def check_same_shape(arrays: Mapping[str, Array]) -> None:
+    _check_same("shape", arrays, ValueError, "nothing is broadcast")
+
+
+def _check_same(what: str, arrays: Mapping[str, Array], error: type, rule: str) -> None:
     (first_name, first), *others = arrays.items()
+    expected = getattr(first, what)
     for name, array in others:
-        if array.shape != first.shape:
-            raise ValueError(
-                f"{first_name} has shape {first.shape} but {name} has {array.shape}; "
-                "nothing is broadcast"
-            )
+        if (found := getattr(array, what)) != expected:
+            raise error(f"{first_name} has {what} {expected} but {name} has {found}; {rule}")
 
 
 def check_one_dimension(name: str, array: Array) -> None:
@@ -143,9 +138,7 @@ def integer(name: str, value: object) -> int:
 
 
 def address(array: Array) -> int:
-    if isinstance(array, np.ndarray):  # its first field; array.ctypes takes seven times as long
-        return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
-    return array.data.ptr
+    return structs.data_address(array) if isinstance(array, np.ndarray) else array.data.ptr
 
 
 def may_overlap(a: Array, b: Array) -> bool:
@@ -154,10 +147,10 @@ def may_overlap(a: Array, b: Array) -> bool:
         return np.may_share_memory(a, b)
     if a.size == 0 or b.size == 0:
         return False
-    a_low, a_high = layout.span(a.shape, a.strides, a.itemsize)
-    b_low, b_high = layout.span(b.shape, b.strides, b.itemsize)
-    distance = address(b) - address(a)
-    return a_low < distance + b_high and distance + b_low < a_high
+    nearest, farthest = layout.overlapping_distances(
+        layout.span(a.shape, a.strides, a.itemsize), layout.span(b.shape, b.strides, b.itemsize)
+    )
+    return nearest < address(b) - address(a) < farthest
 
 
 def is_clobbered_by(source: Array, out: Array) -> bool:

@@ -1,33 +1,29 @@
 """Python's and NumPy's C interfaces, for compiled code. Objects are given by their addresses.
 
-Reading an array's header here costs a few nanoseconds, where Numba's unboxing or `array.ctypes`
-cost more than a small kernel does, and it works for dtypes that Numba does not know.
 A function that returns a new reference returns 0 on failure, and leaves its exception set.
 """
 
-import ctypes
 import sys
 from typing import Any
 
 import numpy as np
 from llvmlite import binding, ir
 from numba import types
-from numba.extending import intrinsic
 
-from . import jit
-from .intrinsics import WORD, Definition, address_of, call, linked_address, pointer, stack_words
+from . import arguments, jit, structs
+from .intrinsics import WORD, address_of, call, emitter, linked_address, pointer, stack_words
 
-# Bytes from an object's address to its own fields. A scalar's value is the first of them.
-HEADER = object.__basicsize__
-_TUPLE_HEADER = tuple.__basicsize__
+as_object, as_scalar, as_tuple, as_array, as_dtype = map(
+    structs.reader, (structs.Object, structs.Scalar, structs.Tuple, structs.Array, structs.Dtype)
+)
 
-C_CONTIGUOUS, WRITEABLE = 0x1, 0x400
 _VOID_NUMBER = np.dtype(np.void).num
-C_ORDER, _KEEP_ORDER = 0, 2
-_EQUAL = 2
+C_ORDER, _KEEP_ORDER = 0, 2  # NPY_ORDER
+_EQUAL = 2  # Py_EQ
 
 none = linked_address("None", id(None))
 int_type = linked_address("int", id(int))
+dict_type = linked_address("dict", id(dict))
 _float_type = linked_address("float", id(float))
 ndarray_type = linked_address("ndarray", id(np.ndarray))
 _memmap_type = linked_address("memmap", id(np.memmap))
@@ -39,33 +35,23 @@ _floating_type = linked_address("floating", id(np.floating))
 def _c_function(name: str, result: Any, *parameters: Any) -> Any:
     """A function of the C API, callable with int64 values whatever its own types are."""
 
-    @intrinsic
-    def function(typing: Any, *given: Any) -> Definition:
-        def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-            cast = []
-            for position, kind in enumerate(parameters):
-                word = builder.extract_value(values[0], position)
-                word = context.cast(builder, word, signature.args[0][position], types.int64)
-                convert = builder.bitcast if kind == _DOUBLE else builder.trunc
-                cast.append((builder.inttoptr if kind.is_pointer else convert)(word, kind))
-            value = call(builder, name, result, *cast)
-            if result == _VOID:
-                return WORD(0)
-            return builder.ptrtoint(value, WORD) if result.is_pointer else builder.sext(value, WORD)
-
-        return types.int64(types.StarArgTuple.from_types(given)), emit
+    @emitter(types.int64(*[types.int64] * len(parameters)))
+    def function(context: Any, builder: Any, *words: Any) -> Any:
+        cast = []
+        for word, kind in zip(words, parameters, strict=True):
+            convert = builder.bitcast if kind == _DOUBLE else builder.trunc
+            cast.append((builder.inttoptr if kind.is_pointer else convert)(word, kind))
+        value = call(builder, name, result, *cast)
+        if result == _VOID:
+            return WORD(0)
+        return builder.ptrtoint(value, WORD) if result.is_pointer else builder.sext(value, WORD)
 
     return function
 
 
 def _numpy_function(slot: int, result: Any, *parameters: Any) -> Any:
     """The same for NumPy, which publishes its functions in a table whose slots never change."""
-    prototype = ctypes.PYFUNCTYPE(
-        ctypes.POINTER(ctypes.c_size_t), ctypes.py_object, ctypes.c_char_p
-    )
-    open_capsule = prototype(("PyCapsule_GetPointer", ctypes.pythonapi))
-    table = open_capsule(sys.modules["numpy._core._multiarray_umath"]._ARRAY_API, None)
-    binding.add_symbol(name := f"accelkern_numpy_{slot}", table[slot])
+    binding.add_symbol(name := f"accelkern_numpy_{slot}", structs.numpy_function(slot))
     return _c_function(name, result, *parameters)
 
 
@@ -74,16 +60,14 @@ _DOUBLE = ir.DoubleType()
 
 retain = _c_function("Py_IncRef", _VOID, _POINTER)
 release = _c_function("Py_DecRef", _VOID, _POINTER)  # 0 is allowed
-has_failed = _c_function("PyErr_Occurred", _POINTER)
-forget_failure = _c_function("PyErr_Clear", _VOID)
+error_is_set = _c_function("PyErr_Occurred", _POINTER)
+clear_error = _c_function("PyErr_Clear", _VOID)
 vectorcall = _c_function("PyObject_Vectorcall", _POINTER, _POINTER, _POINTER, WORD, _POINTER)
 call_with = _c_function("PyObject_CallOneArg", _POINTER, _POINTER, _POINTER)
 _new_bytes = _c_function("PyBytes_FromStringAndSize", _POINTER, _POINTER, WORD)
-new_tuple = _c_function("PyTuple_New", _POINTER, WORD)  # whose items must then be set
-new_int = _c_function("PyLong_FromUnsignedLongLong", _POINTER, WORD)
 move_bytes = _c_function("memmove", _POINTER, _POINTER, _POINTER, WORD)
 _compare = _c_function("PyObject_RichCompareBool", _INT, _POINTER, _POINTER, _INT)
-lookup = _c_function("PyDict_GetItem", _POINTER, _POINTER, _POINTER)  # borrowed, or 0
+lookup = _c_function("PyDict_GetItemWithError", _POINTER, _POINTER, _POINTER)  # borrowed, or 0
 low_64_bits = _c_function("PyLong_AsUnsignedLongLongMask", WORD, _POINTER)
 _unsigned = _c_function("PyLong_AsUnsignedLongLong", WORD, _POINTER)
 _as_int = _c_function("PyNumber_Index", _POINTER, _POINTER)
@@ -109,63 +93,42 @@ _new_empty = _numpy_function(184, _POINTER, _INT, _POINTER, _POINTER, _INT)
 
 
 @jit.helper
-def type_of(instance: int) -> int:
-    return pointer(instance + HEADER, np.int64)[-1]
-
-
-@jit.helper
-def tuple_fields(instance: int) -> tuple[Any, int]:
-    """The items, and how many they are."""
-    return pointer(instance + _TUPLE_HEADER, np.int64), pointer(instance + HEADER, np.int64)[0]
-
-
-@jit.helper
-def array_fields(array: int) -> tuple[int, int, Any, Any, int, int]:
-    """The data address, rank, extents, strides, dtype and flags, as PyArrayObject has them."""
-    words, ints = pointer(array + HEADER, np.int64), pointer(array + HEADER, np.int32)
-    extents, strides = pointer(words[2], np.int64), pointer(words[3], np.int64)
-    return words[0], ints[2], extents, strides, words[5], ints[12]
-
-
-@jit.helper
 def words_of(array: int) -> Any:
     """The elements of an int64 array."""
-    return pointer(pointer(array + HEADER, np.int64)[0], np.int64)
+    return pointer(as_array(array).data, np.int64)
 
 
 @jit.helper
 def dtype_of(instance: int) -> int:
     """0 unless it is an ndarray or a memmap, and of no other subclass."""
-    kind = type_of(instance)
-    return array_fields(instance)[4] if kind == ndarray_type() or kind == _memmap_type() else 0
+    kind = as_object(instance).type
+    return as_array(instance).dtype if kind == ndarray_type() or kind == _memmap_type() else 0
 
 
 @jit.helper
 def itemsize(dtype: int) -> int:
-    """As NumPy 2's PyArray_Descr lays it out."""
-    return pointer(dtype + HEADER, np.int64)[3]
+    return as_dtype(dtype).itemsize
 
 
 @jit.helper
 def is_plain_bytes(dtype: int) -> bool:
-    """Whether it has no references (the lowest of its flags), and is neither raw nor structured."""
-    words, ints = pointer(dtype + HEADER, np.int64), pointer(dtype + HEADER, np.int32)
-    return words[2] & 1 == 0 and ints[3] != _VOID_NUMBER
+    """Whether it holds no references, and is neither raw nor structured."""
+    fields = as_dtype(dtype)
+    return fields.flags & structs.HOLDS_REFERENCES == 0 and fields.number != _VOID_NUMBER
 
 
 @jit.helper
 def size_of(array: int) -> int:
-    _, rank, extents, _, _, _ = array_fields(array)
     size = 1
-    for axis in range(rank):
-        size *= extents[axis]
+    for axis in range(as_array(array).rank):
+        size *= as_array(array).extents[axis]
     return size
 
 
 @jit.helper
 def are_alike(array: int, other: int) -> bool:
     """Whether `other`, which may be anything, is an ndarray with the shape and dtype of `array`."""
-    return has_dtype(other, array_fields(array)[4]) and have_one_shape(array, other)
+    return has_dtype(other, as_array(array).dtype) and have_one_shape(array, other)
 
 
 @jit.helper
@@ -177,12 +140,10 @@ def has_dtype(instance: int, dtype: int) -> bool:
 
 @jit.helper
 def have_one_shape(array: int, other: int) -> bool:
-    _, rank, extents, _, _, _ = array_fields(array)
-    _, its_rank, its_extents, _, _, _ = array_fields(other)
-    axis = 0
-    while axis < rank == its_rank and extents[axis] == its_extents[axis]:
+    first, second, axis = as_array(array), as_array(other), 0
+    while axis < first.rank == second.rank and first.extents[axis] == second.extents[axis]:
         axis += 1
-    return axis == rank == its_rank
+    return axis == first.rank == second.rank
 
 
 @jit.helper
@@ -190,7 +151,7 @@ def output_for(array: int, out: int) -> int:
     """A new reference to `out` if it is like `array` and writable, or to a new array for None."""
     if out == none():
         return _new_like(array, _KEEP_ORDER, 0, 0)
-    if not (are_alike(array, out) and array_fields(out)[5] & WRITEABLE):
+    if not (are_alike(array, out) and as_array(out).flags & structs.WRITEABLE):
         return 0
     retain(out)
     return out
@@ -204,37 +165,59 @@ def new_vector(length: int, dtype: int, is_zeroed: bool) -> int:
     return _new_zeros(1, shape, dtype, 0) if is_zeroed else _new_empty(1, shape, dtype, 0)
 
 
+def _converted(value: object, dtype: np.dtype) -> np.generic | None:
+    try:
+        return arguments.scalar("", value, dtype)
+    except (TypeError, ValueError):  # the checked path raises it again, with the argument's name
+        return None
+
+
+_convert = linked_address("convert", id(_converted))
+
+
 @jit.helper
 def store_scalar(value: int, dtype: int, is_float: bool, address: int) -> bool:
-    """Write `value` in that dtype. Declines what is not plainly a number that fits."""
-    kind = type_of(value)
-    if kind == pointer(dtype + HEADER, np.int64)[0]:  # dtype.type
-        for byte in range(itemsize(dtype)):
-            pointer(address, np.uint8)[byte] = pointer(value + HEADER, np.uint8)[byte]
+    """Write `value` in that dtype; False unless it is a number that fits."""
+    kind = as_object(value).type
+    if kind == as_dtype(dtype).scalar_type:
+        move_bytes(address, address_of(as_scalar(value).value), itemsize(dtype))
         return True
-    is_usual = kind == int_type() or (is_float and kind == _float_type())
-    if not (
-        is_usual
-        or (is_float and is_subtype(kind, _floating_type()))
-        or (is_subtype(kind, _integer_type()) and kind != _timedelta_type())
-    ):
-        return False
-    number = _as_float(value) if is_float else _as_int(value)
+    is_usual = (is_float and kind == _float_type()) or _is_int(kind)
+    if is_usual or (is_float and is_subtype(kind, _floating_type())):
+        number = _as_float(value) if is_float else _as_int(value)
+    else:  # such as a bool, or 2.0 for integers
+        given = stack_words()
+        given[0], given[1] = value, dtype
+        number = vectorcall(_convert(), address_of(given), 2, 0)
+        if number == 0 or number == none():
+            release(number)
+            return False
     fits = number != 0 and pack(dtype, address, number) == 0
     release(number)
     if not fits:
-        forget_failure()
+        clear_error()
     return fits
 
 
 @jit.helper
+def _is_int(kind: int) -> bool:
+    return kind == int_type() or (is_subtype(kind, _integer_type()) and kind != _timedelta_type())
+
+
+@jit.helper
 def as_unsigned(value: int) -> tuple[int, bool]:
-    """The bits of an int in range(2**64), and whether it is one."""
-    if type_of(value) != int_type():
+    """The bits of an integer in range(2**64), and whether it is one."""
+    kind = as_object(value).type
+    if kind == int_type():
+        bits = _unsigned(value)
+    elif _is_int(kind):
+        number = _as_int(value)
+        bits = _unsigned(number) if number else -1
+        release(number)
+    else:
         return 0, False
-    bits = _unsigned(value)
-    if bits == -1 and has_failed():
-        forget_failure()
+    if bits == -1 and error_is_set():
+        clear_error()
         return 0, False
     return bits, True
 

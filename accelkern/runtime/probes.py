@@ -4,6 +4,7 @@ A probe checks its arguments once and returns a call that only launches, since t
 hide the differences that it is there to show.
 """
 
+import importlib
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
@@ -11,6 +12,11 @@ from . import arguments, cuda
 from .arguments import Array
 
 Probe = Callable[[], None]
+
+
+def backend(package: str, array: Array) -> Any:
+    """A probe needs no fallback: `threads.run` brings its own."""
+    return importlib.import_module(".cuda" if arguments.is_cuda(array) else ".cpu", package)
 
 
 def check_choice(name: str, value: object, choices: Collection) -> None:
@@ -24,7 +30,7 @@ def check_arrays(arrays: Mapping[str, Array], dtypes: tuple[str, ...], contiguou
     The last array is the one that is written.
     """
     arguments.check_same_place(arrays)
-    arguments.check_same_kind(arrays)
+    arguments.check_alike(arrays)
     *_, (out_name, out) = arrays.items()
     arguments.check_dtype(out_name, out.dtype, dtypes)
     arguments.check_writable(out_name, out)
@@ -43,24 +49,15 @@ def check_aligned(name: str, array: Array, alignment: int) -> None:
         raise ValueError(f"{name} must start at a multiple of {alignment} bytes")
 
 
-class Launch:
+def launch(source: cuda.Source, grid: tuple, block: tuple, values: tuple, arrays: tuple) -> Probe:
     """A CUDA probe. It runs on its arrays' device and the stream current at each call."""
+    device = arrays[0].device
+    with device:
+        kernel = cuda.kernel(source)
 
-    def __init__(
-        self,
-        source: cuda.Source,
-        grid: tuple[int, ...],
-        block: tuple[int, ...],
-        values: tuple[Any, ...],
-        arrays: tuple[Array, ...],
-    ) -> None:
-        self._grid, self._block, self._values = grid, block, values
-        self._arrays = arrays  # kept alive, since `values` may hold only their addresses
-        self._device = arrays[0].device
-        with self._device:
-            self._kernel = cuda.kernel(source)
+    def probe(_kept_alive: tuple = arrays) -> None:  # `values` may hold only their addresses
+        if all(grid):
+            with device:
+                kernel(grid, block, values)
 
-    def __call__(self) -> None:
-        if all(self._grid):
-            with self._device:
-                self._kernel(self._grid, self._block, self._values)
+    return probe
