@@ -10,7 +10,7 @@ from ..model import accepted
 from ..model.errors import UserError
 
 # Edits to these cannot change a build's speed.
-_NOT_LIBRARY = ("tests", "docs", ".github", "*.md", "*.rst", "asv.conf.json*", "accepted.toml")
+_NOT_LIBRARY = ("tests", "docs", ".github", "*.md", "*.rst", "*asv.conf.json*", "accepted.toml")
 
 
 class Git:

@@ -5,15 +5,15 @@ charged to the deepest line of the project, or else of its benchmarks. Time in a
 compiled code thus goes to the call that entered it.
 """
 
-import contextlib
 import linecache
+import math
 import re
 import shutil
 import sysconfig
-import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from ..experiment.worker import Target, WorkerProcess
@@ -23,8 +23,8 @@ from ..model.units import format_figure
 
 _SAMPLES_PER_SECOND = 1000
 # A doubled time shows in a short profile, and a few percent need a long one.
-_SECONDS, _LEAST_SECONDS, _MOST_SECONDS = 0.1, 0.2, 2.0
-_FEWEST_SAMPLES = 20
+_SECONDS, _LEAST_SECONDS, _MOST_SECONDS = 0.06, 0.12, 1.0
+_FEWEST_SAMPLES = 40
 # How many functions are named, and from which share of the added time.
 _FUNCTIONS, _LEAST_SHARE = 3, 0.15
 _FRAME = re.compile(r"(.*) \((.*):(\d+)\)")
@@ -42,6 +42,7 @@ class Profile(NamedTuple):
     # The functions of other packages that each line spent its time in.
     callees: dict[Line, Counter[str]]
     allocated: int
+    samples: int
 
 
 def py_spy(output: Path, *options: str) -> list[str]:
@@ -52,13 +53,18 @@ def py_spy(output: Path, *options: str) -> list[str]:
 
 def explain(targets: Sequence[Target], outcomes: Sequence[Outcome]) -> None:
     """Give each of the slowdowns its `cause`. The verdict stands without it."""
-    with contextlib.ExitStack() as stack:
-        workers = [stack.enter_context(target.start()) for target in targets]
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        for outcome in outcomes:
+    left = list(outcomes)
+    while left:  # after a failure, both workers start anew
+        with (
+            targets[0].start() as base,
+            targets[1].start() as head,
+            TemporaryDirectory() as scratch,
+        ):
             try:
-                base, head = _profiles(workers, outcome, scratch)
-                outcome.cause = describe(base, head, outcome.ratio or 1)
+                while left:
+                    outcome = left.pop(0)
+                    before, after = _profiles((base, head), outcome, Path(scratch))
+                    outcome.cause = describe(before, after, outcome.ratio or 1)
             except (Failed, Skipped, OSError) as error:
                 outcome.cause = [f"No profile: {error}"]
 
@@ -74,36 +80,43 @@ def describe(base: Profile, head: Profile, ratio: float) -> list[str]:
     total = max(ratio - 1, sum(gain for gain in growth.values() if gain > 0))
     causes: list[str] = []
     for function in sorted(growth, key=growth.__getitem__, reverse=True)[:_FUNCTIONS]:
-        if growth[function] <= 0 or (causes and growth[function] < _LEAST_SHARE * total):
+        share = sum(head.shares[line] for line in added[function])
+        noise = ratio * math.sqrt(2 * share * (1 - min(share, 1)) / min(base.samples, head.samples))
+        if growth[function] <= noise or (causes and growth[function] < _LEAST_SHARE * total):
             break
         line = max(added[function], key=added[function].__getitem__)
-        is_new = not any((each.file, each.function) == function for each in base.shares)
         text = f"{line.file}:{head.numbers[line]} in {line.function}: {line.text}"
         remarks = [f"{growth[function] / total:.0%} of the added time"]
-        remarks += ["not seen on base"] if is_new else []
         remarks += [f"in {name}" for name, _ in head.callees[line].most_common(1) if name]
         causes.append(f"{text}  ({', '.join(remarks)})")
+    causes = causes or ["The added time is spread too thinly for a profile to place it."]
     before, after = (format_figure(side.allocated, "bytes") for side in (base, head))
     return [*causes, f"A call allocates at its peak: {before} → {after}"]
 
 
 def _profiles(workers: Sequence[WorkerProcess], outcome: Outcome, scratch: Path) -> list[Profile]:
+    """Of both sides at once: only the shares of their time are used."""
     seconds = min(max(_SECONDS / ((outcome.ratio or 2) - 1), _LEAST_SECONDS), _MOST_SECONDS)
     options = "--format=raw", "--full-filenames", f"--rate={_SAMPLES_PER_SECOND}"
-    file, profiles = scratch / "stacks", []
+    files = {worker: scratch / str(side) for side, worker in enumerate(workers)}
     for worker in workers:
         worker.open(outcome.case.main, check=False)
+    for worker in workers:
         worker.wait_until_open()
-        # Where set-up takes most of the time, few samples fall into the calls.
-        for duration in seconds, _MOST_SECONDS:
-            worker.ask("loop", seconds=duration, profiler=py_spy(file, *options))
-            stacks = _timed_stacks(file.read_text("utf-8", "replace"))
-            if stacks.total() >= _FEWEST_SAMPLES:
-                break
-        profiles.append(_summed(stacks, worker.target, worker.ask("allocated")))
+    # Where set-up takes most of the time, few samples fall into the calls.
+    for duration in seconds, _MOST_SECONDS:
+        for worker, file in files.items():
+            worker.send("loop", seconds=duration, profiler=py_spy(file, *options))
+        for worker in workers:
+            worker.receive()
+        stacks = {w: _timed_stacks(file.read_text("utf-8", "replace")) for w, file in files.items()}
+        if min(each.total() for each in stacks.values()) >= _FEWEST_SAMPLES:
+            break
+    else:
+        raise Skipped("too few samples fell into the benchmark's own calls")
+    profiles = [_summed(stacks[w], w.target, w.ask("allocated")) for w in workers]
+    for worker in workers:
         worker.tear_down()
-    if not all(profile.shares for profile in profiles):
-        raise Skipped("no sample fell into the benchmark's own calls")
     return profiles
 
 
@@ -117,7 +130,7 @@ def _timed_stacks(folded: str) -> Counter[str]:
 
 
 def _summed(stacks: Counter[str], target: Target, allocated: int) -> Profile:
-    profile = Profile(Counter(), {}, defaultdict(Counter), allocated)
+    profile = Profile(Counter(), {}, defaultdict(Counter), allocated, stacks.total())
     for stack, count in stacks.items():
         frames = [found.groups() for found in map(_FRAME.fullmatch, stack.split(";")) if found]
         own = [

@@ -17,6 +17,7 @@ from ..model.outcome import (
     MISSING,
     NOT_MEASURED,
     SKIPPED,
+    SLOWER,
     Outcome,
     Side,
 )
@@ -30,6 +31,7 @@ _BASE_FAILURES = 3
 # The deviation of one pair's ratio, before a suite has shown its own.
 _HOST_LUCK, _GPU_LUCK, _MEMORY_LUCK = 0.012, 0.002, 0.002
 _FEWEST_TURNS = 6
+_PAIRS_AFTER_SLOWDOWN = 11
 # The default budget after the screen, as seconds at least and as a multiple of the screen's time:
 # for cases that are merely not cleared yet, and for those that point to a slowdown.
 _FOR_DOUBT, _FOR_SLOWDOWNS = (20.0, 0.5), (60.0, 4.0)
@@ -48,8 +50,8 @@ class Settings:
     budget: float | None = None
     # A pair stops taking turns when its standard error is this share of the threshold, or after
     # these seconds.
-    precision: float = 0.15
-    seconds_per_pair: float = 0.1
+    precision: float = 0.2
+    seconds_per_pair: float = 0.06
     say: Callable[[str], None] = lambda text: None
     # Is told the phase, how many of its cases are done and in all, and the seconds left at most.
     progress: Callable[[str, int, int, float], None] = lambda *state: None
@@ -69,11 +71,12 @@ class Settings:
         if turns % 2 or not sound:
             return False
         threshold, estimates = self.threshold(so_far.case), [two.estimate() for two in sound]
-        if turns < _FEWEST_TURNS:  # only fresh pairs can settle a large change anyway
-            return is_late and all(
-                abs(each.value) > 2 * (threshold + each.error) for each in estimates
-            )
-        return is_late or all(each.error < self.precision * threshold for each in estimates)
+        # Only fresh pairs can settle a large change, and each of them can be rough.
+        is_large = all(abs(each.value) > 2 * threshold + 6 * each.error for each in estimates)
+        if turns < _FEWEST_TURNS:
+            return is_large and is_late
+        is_precise = all(each.error < self.precision * threshold for each in estimates)
+        return is_late or is_precise or (is_large and self.has_luck)
 
 
 class Experiment:
@@ -131,20 +134,24 @@ class Experiment:
         )
         if settings.budget is not None:
             soft_end = end = self._started + settings.budget
-        doubtful = {case: outcome for case in self._seen if (outcome := self._in_doubt(case))}
-        self._suspects = len(doubtful)
+        doubtful = {o.case: o for o, is_final in map(self._judge, self._seen) if not is_final}
+        total = self._suspects = len(doubtful)
+        has_slowdown = False
 
         def in_time(batch: list[Case]) -> Iterator[Case]:
             for case in batch:
                 if (left := end - time.monotonic()) > 0:
-                    done = self._suspects - len(doubtful)
-                    settings.progress("Confirming", done, self._suspects, left)
+                    settings.progress("Confirming", total - len(doubtful), total, left)
                     yield case
 
         while doubtful:
             now = time.monotonic()
             urgent = [o for o in doubtful.values() if o.is_alarming or o.change is None]
             due = list(doubtful.values()) if now < soft_end else urgent
+            if has_slowdown:  # the change fails anyway, so the rest is worth only a few pairs
+                due = [o for o in due if o.pairs <= _PAIRS_AFTER_SLOWDOWN]
+                if not due:
+                    return
             if not due or now > end:
                 self.ran_out_of_time = True
                 return
@@ -158,10 +165,12 @@ class Experiment:
                     # A failure of the case itself is one of its second measures too.
                     is_answered = case in answered or observations[0].has_problem
                     self._seen[case] += [answered.get(case, observations[0])] if is_answered else []
-                    if is_answered and (outcome := self._in_doubt(case)):
-                        doubtful[case] = outcome
-                    else:
-                        del doubtful[case]
+                    doubtful[case], is_final = self._judge(case)
+                    if is_final or not is_answered:
+                        outcome = doubtful.pop(case)
+                        if outcome.verdict == SLOWER and outcome.blocks:
+                            # That was no false alarm, so the others need not share its chance.
+                            has_slowdown, self._suspects = True, 1
 
     def _most_doubtful(self, outcomes: list[Outcome], seconds: float) -> list[Case]:
         """As many cases as can each get several more pairs in the time, in the suite's order."""
@@ -175,12 +184,6 @@ class Experiment:
             if seconds > 0 or not chosen:
                 chosen.add(case)
         return [case for case in self._seen if case in chosen]
-
-    def _in_doubt(self, case: Case) -> Outcome | None:
-        outcome, is_final = self._judge(case)
-        if not self._settings.rule_out and outcome.change is not None:
-            is_final |= abs(outcome.change) < outcome.threshold
-        return None if is_final else outcome
 
     def _judge(self, case: Case) -> tuple[Outcome, bool]:
         """What is known of a case, and whether that is final."""
@@ -211,7 +214,7 @@ class Experiment:
         change, margin = found.estimate.value, found.estimate.margin()
         outcome = Outcome(case, found.verdict, base, head, change, margin, len(sound), threshold)
         outcome.blocks = blocks
-        return outcome, found.is_final
+        return outcome, found.is_final or not (settings.rule_out or abs(change) >= threshold)
 
     def _luck_of(self, case: Case, screen: inference.Estimate) -> float | None:
         if case.repeats or case.is_memory:

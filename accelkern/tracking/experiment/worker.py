@@ -124,7 +124,7 @@ class WorkerProcess:
             self._end()
             self._shared, self._preloaded = case.shares_process, module
         self.timeout = self.target.timeout_of(case)
-        self._send(
+        self.send(
             "open",
             name=case.benchmark["name"],
             index=case.index,
@@ -136,7 +136,7 @@ class WorkerProcess:
     def wait_until_open(self) -> None:
         if self._cannot_open:
             raise self._cannot_open
-        self._receive()
+        self.receive()
 
     def turn(self) -> dict[str, float]:
         return self.ask("turn")
@@ -172,8 +172,8 @@ class WorkerProcess:
 
     def ask(self, request: str, **arguments: object) -> Any:
         """Call a method of the worker script's `Requests`."""
-        self._send(request, **arguments)
-        return self._receive()
+        self.send(request, **arguments)
+        return self.receive()
 
     def finish(self) -> None:
         """Let the process exit by itself, so that its exit handlers run."""
@@ -181,14 +181,14 @@ class WorkerProcess:
         self._process.stdin.close()
         self._process.wait()
 
-    def _send(self, request: str, **arguments: object) -> None:
+    def send(self, request: str, **arguments: object) -> None:
         process = self._process or self._start()
         self._signal(resume=True)
-        with contextlib.suppress(OSError):  # if it has died, `_receive` says how
+        with contextlib.suppress(OSError):  # if it has died, `receive` says how
             process.stdin.write(json.dumps([request, arguments]).encode() + b"\n")
             process.stdin.flush()
 
-    def _receive(self) -> Any:
+    def receive(self) -> Any:
         try:
             line = self._replies.get(timeout=self.timeout)
             reply = json.loads(line) if line else {"status": self._process.wait()}

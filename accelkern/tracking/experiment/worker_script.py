@@ -28,6 +28,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 import traceback
 import tracemalloc
 import warnings
@@ -42,9 +43,12 @@ _PR_SET_PDEATHSIG, _PR_SET_PTRACER = 1, 0x59616D61
 # The exit status by which a child tells its parent that its case has been closed.
 _CLOSED = 77
 # asv's settings for one turn: samples for a millisecond, or a single call.
-_TURN = {"repeat": (1, 1000, 0.001), "sample_time": 0.001, "min_run_count": 1}
+_TURN: dict[str, Any] = {"repeat": (1, 1000, 0.001), "sample_time": 0.0004, "min_run_count": 1}
 _QUICK = {"number": 1, "repeat": 1, "warmup_time": 0}
-_FIRST_TURN_WARM_UP_SECONDS = 0.005
+_FIRST_TURN_WARM_UP_SECONDS = 0.003
+_SHORT_SAMPLE_SECONDS, _CHEAP_SET_UP_SECONDS = 0.002, 0.03
+_COLD_SECONDS = 1e-4
+_CALLS_TO_SPECIALISE = 16
 
 
 class Skipped(Exception):
@@ -61,7 +65,7 @@ class Requests:
         self._home, self._modules = home, modules
         self._benchmark: Any = None
         self._harness: Any = None
-        self._calls: int | None = None  # in a sample, once a first turn has shown it
+        self._next_turn: dict[str, Any] = {}  # asv's settings, once a first turn has shown them
         # Python only warns of a coroutine that is dropped, and its work would count as done.
         self._dropped: list[str] = []
         warnings.filterwarnings("error", "coroutine .* was never awaited")
@@ -90,8 +94,10 @@ class Requests:
             benchmark.set_cache(pickle.loads(Path("cache.pickle").read_bytes()))
         if tuple(benchmark._current_params) in benchmark._skip_tuples:
             raise Skipped("listed in skip_params")
-        self._benchmark, self._calls = benchmark, None
+        self._benchmark, self._next_turn = benchmark, {}
         self._harness = benchmark.func.__self__ if hasattr(benchmark, "accelkern") else None
+        # `number = 1` is how a benchmark says that every call needs a set-up of its own.
+        self._may_repeat = getattr(benchmark, "number", 1) != 1
         benchmark.func = _runnable(benchmark.func)
         for hooks in benchmark._setups, benchmark._teardowns:
             hooks[:] = map(_runnable, hooks)
@@ -104,16 +110,28 @@ class Requests:
     def turn(self) -> dict[str, float]:
         if self._harness:
             return {"figure": self._harness.turn()}
-        if self._calls:  # it goes on from the first turn's warm-up and calibration
-            settings = {**_TURN, "warmup_time": 0, "number": self._calls}
+        asked = getattr(self._benchmark, "warmup_time", -1)
+        if self._next_turn:
+            settings = self._next_turn
+        elif (getattr(self._benchmark, "repeat", 0), asked) == (1, 0):  # it times a first call
+            settings = {}
         else:
-            asked = getattr(self._benchmark, "warmup_time", -1)
             settings = {**_TURN, "warmup_time": _FIRST_TURN_WARM_UP_SECONDS if asked < 0 else asked}
-            if (getattr(self._benchmark, "repeat", 0), asked) == (1, 0):  # it times a first call
-                settings = {}
+        started = time.perf_counter()
         result = self._run(settings)
-        self._calls = result["number"]
-        return {"figure": statistics.median(result["samples"])}
+        samples, calls = result["samples"], result["number"]
+        if calls:
+            # Just after another process has run, a short call meets cold caches. It gets three
+            # samples, unless its set-up is slow, which leaves them cold in any case.
+            is_short = samples[-1] * calls < _SHORT_SAMPLE_SECONDS
+            is_cheap = (time.perf_counter() - started) / len(samples) < _CHEAP_SET_UP_SECONDS
+            repeat = (3 if is_short and is_cheap else 1, *_TURN["repeat"][1:])
+            if is_short and not self._next_turn and self._may_repeat:
+                # CPython specialises code only after some calls, and these need no set-up.
+                with contextlib.suppress(Exception):
+                    self._call(_CALLS_TO_SPECIALISE, set_up=False)
+            self._next_turn = {**_TURN, "warmup_time": 0, "number": calls, "repeat": repeat}
+        return {"figure": statistics.median(samples[1:] or samples)}
 
     def measure(self, quick: bool = False, peers: bool = False, profile: bool = False) -> dict:
         """The samples of a figure, the figures of the case's peers, and cProfile's output."""
@@ -145,11 +163,12 @@ class Requests:
     def loop(self, seconds: float, profiler: list[str] | None = None) -> int:
         """Call the case for some seconds, once it is warm, and under py-spy's command if given."""
         self._call(1)
+        set_up = not self._repeats_alike()
         with _profiled_by(profiler) if profiler else contextlib.nullcontext():
             calls, deadline = 0, time.monotonic() + seconds
             while calls == 0 or time.monotonic() < deadline:
                 batch = min(calls // 8 + 1, 256)
-                self._call(batch)
+                self._call(batch, set_up)
                 calls += batch
         self._prove_imports()
         return calls
@@ -163,6 +182,22 @@ class Requests:
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak
+
+    def _repeats_alike(self) -> bool:
+        """Whether calls do the same work without a new set-up, which would crowd a profile."""
+        if self._harness or not self._benchmark._setups:
+            return True
+        if not self._may_repeat:
+            return False
+        self._benchmark.redo_setup()
+        try:
+            first, *_, last = (
+                timeit.timeit(lambda: self._call(1, False), number=1) for _ in range(3)
+            )
+        except Exception:
+            return False
+        # A first call may also be slower for its cold caches.
+        return first - _COLD_SECONDS < 2 * last < 4 * first
 
     def _call(self, calls: int, set_up: bool = True) -> None:
         benchmark, arguments = self._benchmark, self._benchmark._build_params()

@@ -122,7 +122,7 @@ def judge(
     )
     if len(fresh) < LOOKS[2] or best.value >= threshold:
         return doubtful
-    is_just_below = best.margin() < threshold / 5
+    is_just_below = best.margin() < threshold / 2
     is_hopeless = best.margin() * math.sqrt(len(fresh) / LOOKS[-1]) > threshold
     return doubtful._replace(is_final=doubtful.is_final or is_just_below or is_hopeless)
 
