@@ -9,7 +9,7 @@ import time
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from . import grid
+from . import declarations, grid
 from .checks import WrongResult
 from .cpu import Cpu
 from .cuda import Cuda
@@ -36,7 +36,7 @@ class _Case(abc.ABC):
 
     # Raise it when what is measured changes. That starts a new history.
     version: int
-    backends: Sequence[str] = ("cpu", "cuda")
+    backends: Sequence[str] = declarations.BACKENDS
     # The full grid, which `prepare` receives by name.
     axes: Mapping[str, Sequence] = {}
     # The default grid: the cases that match any of these. An axis left out matches all its values.
@@ -60,29 +60,13 @@ class _Case(abc.ABC):
         return True
 
     def __init_subclass__(cls) -> None:
-        axes = {"backend": list(cls.backends), **cls.axes}
-        if cls.study and not cls.study.fits(axes) and not inspect.isabstract(cls):
-            raise ValueError(f"{cls.__name__} declares {cls.study}, but its axes are {axes}")
-        cases = dict(enumerate(grid.combinations(axes)))
-        full = [index for index, case in cases.items() if cls.exists(**case)]
-        default = [i for i in full if any(grid.matches(cases[i], each) for each in cls.default)]
-        formerly = cls.formerly and {
-            "name": cls.formerly[0],
-            "params": {axis: repr(value) for axis, value in cls.formerly[1].items()},
-        }
-        description = {
-            "full": full,
-            "default": default,
-            "control": cls.control,
-            "timed_by_host": cls._timed_by_host,
-            "study": cls.study and cls.study.describe(),
-            "formerly": formerly,
-        }
+        if inspect.isabstract(cls):  # a base of other classes, which may complete its grid
+            return
+        axes = declarations.axes_of(cls)
         # asv stores a method's attributes with the benchmark, so each class needs its own method.
-        method = functools.wraps(inherited := getattr(cls, cls._method))(
-            lambda self, *params: inherited(self, *params)
-        )
-        method.__dict__["accelkern"] = description
+        inherited = getattr(cls, cls._method)
+        method = functools.wraps(inherited)(lambda self, *params: inherited(self, *params))
+        method.__dict__["accelkern"] = declarations.describe(cls)
         attributes = {"params": list(axes.values()), "param_names": list(axes), cls._method: method}
         for name, value in attributes.items():
             setattr(cls, name, value)
