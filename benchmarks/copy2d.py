@@ -57,16 +57,21 @@ def _rows_job(
     ]
     src, out = (array[:, : row // itemsize] for array in padded)
     job = _job("copy2d", device, src, out, memory=buffers[0].size >= LARGE)
+    check_rows = _copy_check(device, src, out)
 
     def check(call: Callable) -> None:
         padding = padded[1][:, row // itemsize :]
         positions = sample_positions(padding.shape)
         device.poison(padding, positions)
         before = device.read(padding, positions).view(np.uint8)
-        job.check(call)
+        check_rows(call)
         expect_equal(device.read(padding, positions).view(np.uint8), before)
 
     return dataclasses.replace(job, check=check)
+
+
+def _copy_check(device: Device, src: Any, out: Any) -> Callable:
+    return elementwise_check(device, out, lambda values: values, [src])
 
 
 def _job(name: str, device: Device, src: Any, out: Any, memory: bool) -> Job:
@@ -75,7 +80,7 @@ def _job(name: str, device: Device, src: Any, out: Any, memory: bool) -> Job:
         (src, out),
         # Read and written within one memory, but only once across the bus.
         nbytes=src.nbytes * (2 if type(src) is type(out) else 1),
-        check=elementwise_check(device, out, lambda values: values, [src]),
+        check=_copy_check(device, src, out),
         memory=memory,
         peers=peers.of("copy2d", device),
     )

@@ -171,13 +171,10 @@ class AllocatingCall(Latency):
 
     def prepare(self, device: Device, kernel: str) -> Job:
         job = stream_job(kernel, device, "float64", TINY)
-        *inputs, out = job.arguments
-
-        def check(call: Callable) -> None:
-            job.check(lambda: device.xp.copyto(out, call()))
-
+        inputs = job.arguments[:-1]
+        check = elementwise_check(device, None, _ELEMENTWISE[kernel][0], inputs)
         rivals = peers.of(f"{kernel} anew", device)
-        return dataclasses.replace(job, arguments=tuple(inputs), check=check, peers=rivals)
+        return dataclasses.replace(job, arguments=inputs, check=check, peers=rivals)
 
 
 class ViewCall(Latency):

@@ -1,10 +1,18 @@
 """Timers, sampling and verification for benchmark classes.
 
-This is the ruler: it imports itself relatively and takes nothing from the commit under test.
+The harness must not change with the code that it measures. So it imports itself relatively, and
+takes nothing from the commit under test but what `kernel` fetches.
 """
 
 from .cases import Bandwidth, Latency
-from .checks import WrongResult, elementwise_check, expect_close, expect_equal, sample_positions
+from .checks import (
+    WrongResult,
+    elementwise_check,
+    expect_close,
+    expect_equal,
+    result_check,
+    sample_positions,
+)
 from .data import PERIOD, dtype_of, pattern
 from .device import Device
 from .grid import Count, Matrix, Study
@@ -27,5 +35,6 @@ __all__ = [
     "expect_equal",
     "kernel",
     "pattern",
+    "result_check",
     "sample_positions",
 ]

@@ -32,19 +32,17 @@ def _device(backend: str) -> Device:
 
 
 class _Case(abc.ABC):
-    """Stock asv runs `setup` and the benchmark method; warm workers also use the other methods."""
+    """What all harness classes share. An instance runs one case at a time.
 
-    # Raise it when what is measured changes. That starts a new history.
+    Stock asv calls `setup` and the benchmark method; the tracker also uses the other methods.
+    """
+
     version: int
     backends: Sequence[str] = declarations.BACKENDS
-    # The full grid, which `prepare` receives by name.
     axes: Mapping[str, Sequence] = {}
-    # The default grid: the cases that match any of these. An axis left out matches all its values.
     default: Sequence[Mapping[str, Any]] = ({},)
     study: grid.Study | grid.Matrix | None = None
-    # The benchmark's former name, and the value that its results stand for on each new axis.
     formerly: tuple[str, Mapping[str, Any]] | None = None
-    # A control measures the machine, not the commit, and so is never blamed.
     control = False
 
     _method: str
@@ -52,11 +50,36 @@ class _Case(abc.ABC):
     _prepared: tuple | None = None
 
     @abc.abstractmethod
-    def prepare(self, device: Device, *arguments: Any, **case: Any) -> Job: ...
+    def prepare(self, device: Device, *arguments: Any, **case: Any) -> Job:
+        """Make one case's arrays, and say what to time. Every benchmark class defines it.
+
+        Parameters
+        ----------
+        device : Device
+            The back end of this case.
+        **case
+            The case's value on each of `axes`, by name.
+
+        Returns
+        -------
+        Job
+            The call to time, and its check.
+        """
 
     @staticmethod
     def exists(*arguments: Any, **case: Any) -> bool:
-        """Whether this combination, `backend` included, is part of the grid."""
+        """Say whether a combination is part of the grid. Override it to leave some out.
+
+        Parameters
+        ----------
+        **case
+            `backend`, and a value for each of `axes`, by name.
+
+        Returns
+        -------
+        bool
+            True, unless overridden.
+        """
         return True
 
     def __init_subclass__(cls) -> None:
@@ -72,12 +95,14 @@ class _Case(abc.ABC):
             setattr(cls, name, value)
 
     def setup(self, backend: str, *values: Any) -> None:
+        """Prepare the case with these parameters, and check its result."""
         if self._prepared == (backend, *values):  # stock asv sets up again before each sample
             return
         self.load(backend, *values)
         try:
             self._call()  # a first call may take another path than the ones that are timed
-            self.job.check(self._call)
+            if self.job.check is not None:
+                self.job.check(self._call)
         except NotImplementedError as error:
             raise RuntimeError(f"the call failed: {error!r}") from error  # asv would skip it
         self._prepared = backend, *values
@@ -132,6 +157,7 @@ class _Case(abc.ABC):
         return {"value": figures.pop(""), "peers": figures, "absent_peers": absent}
 
     def details(self) -> dict[str, Any]:
+        """What a report says of the case beside its figure."""
         return {
             "memory": self.job.memory,
             "bytes": int(self.job.nbytes),
@@ -144,6 +170,7 @@ class _Case(abc.ABC):
         return self.device.kernel_resources(self._call)
 
     def loop(self, calls: int) -> None:
+        """Make this many calls and wait for them, for a profiler to watch."""
         seconds_for_calls(self._call, calls)
         self.device.synchronize()
 
@@ -168,12 +195,53 @@ class _Case(abc.ABC):
 
 
 class Bandwidth(_Case):
-    """Reports GB/s, by the device's own clock."""
+    """The base of a benchmark that reports GB/s, as ``track_bandwidth``.
+
+    A subclass declares its cases with the attributes below, and defines `prepare`. The figure is
+    the job's `nbytes` over the time of one call, where a GB is 10^9 bytes.
+
+    Attributes
+    ----------
+    version : int
+        Raise it when what is measured changes. That starts a new history.
+    axes : dict of lists
+        The full grid: each axis's name and values. An axis ``backend`` is put before them.
+    default : list of dict
+        The default grid: the cases that match any entry. An entry gives a value, or a list of
+        them, for some axes, and matches every value of the others. By default all cases.
+    backends : tuple of str
+        ``("cpu",)`` or ``("cuda",)`` for a class that has only one.
+    study : Study or Matrix, optional
+        A comparison among the cases, for tables and the dashboard.
+    formerly : tuple, optional
+        A renamed benchmark's former full name, and a dict with the value that its results stand
+        for on each new axis. It keeps the history.
+    control : bool
+        Whether the class measures the machine rather than the commit, and so is never blamed.
+
+    Raises
+    ------
+    ValueError
+        When a subclass is defined, if one of these attributes has a mistake.
+
+    Examples
+    --------
+    >>> class Add(Bandwidth):
+    ...     version = 1
+    ...     axes = {"size": [2**14, 2**25]}
+    ...
+    ...     def prepare(self, device, size):
+    ...         a, b = device.input(0, size, "float32"), device.input(1, size, "float32")
+    ...         out = device.output(size, "float32")
+    ...         check = elementwise_check(device, out, lambda a, b: a + b, [a, b])
+    ...         return Job(device.xp.add, (a, b, out), 3 * out.nbytes, check)
+    """
 
     unit = "GB/s"
     _method, _timed_by_host = "track_bandwidth", False
 
     def track_bandwidth(self, *params: Any) -> dict[str, Any]:
+        """The benchmark that asv runs."""
         return self.measure()
 
     def _sampler_for(self, call: Call, steady: bool = False) -> Sampler:
@@ -189,11 +257,16 @@ class Bandwidth(_Case):
 
 
 class Latency(_Case):
-    """Reports the host's seconds for one small call, which on a GPU is the time to launch it."""
+    """The base of a benchmark that reports the seconds of one small call, as ``time_call``.
+
+    The time is the host's, so on a GPU it is the time to launch the work. A subclass is written as
+    for `Bandwidth`.
+    """
 
     _method, _timed_by_host = "time_call", True
 
     def time_call(self, *params: Any) -> None:
+        """The benchmark that asv runs."""
         self.loop(_CALLS_AT_ONCE)
 
     @staticmethod

@@ -5,11 +5,24 @@ from typing import Any
 
 import numpy as np
 
-# A prime, so that no vector width, block or chunk lines up with the repetition.
+#: The elements after which an input repeats. It is a prime, so that no vector width, block or
+#: chunk lines up with the repetition.
 PERIOD = 65521
 
 
 def dtype_of(name: Any) -> np.dtype:
+    """Look up a NumPy dtype, bfloat16 included.
+
+    Parameters
+    ----------
+    name : str or dtype
+        ``"bfloat16"``, or anything that `numpy.dtype` takes.
+
+    Returns
+    -------
+    numpy.dtype
+        The dtype.
+    """
     if name == "bfloat16":
         import ml_dtypes  # slow to import, so only for the cases that need it
 
@@ -19,10 +32,22 @@ def dtype_of(name: Any) -> np.dtype:
 
 @functools.cache
 def pattern(slot: int, dtype: np.dtype) -> np.ndarray:
-    """The PERIOD values that an input repeats.
+    """Make the values that `Device.input` repeats.
 
     Floats are positive and about 2^-7: no term of a sum can go missing unnoticed, and 2^29
-    products still add up to a finite float16.
+    products still add up to a finite float16. Integers are from 1 to 99.
+
+    Parameters
+    ----------
+    slot : int
+        The input's slot. Each has values of its own.
+    dtype : numpy.dtype
+        Their type.
+
+    Returns
+    -------
+    numpy.ndarray
+        `PERIOD` values. Do not write to them.
     """
     random = np.random.default_rng(slot)
     if dtype.kind in "iu":

@@ -6,30 +6,80 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 Call = Callable[[], Any]
+Check = Callable[[Call], None]
 
 
 class Skip(NotImplementedError):
-    """The case cannot run here; the message says why. asv skips on this base class."""
+    """Raised in `prepare` where a case cannot run on this machine or commit.
+
+    The message says why. It derives from NotImplementedError, which asv takes as a skip.
+    """
 
 
 @dataclasses.dataclass
 class Job:
+    """One case's work: the call to time, how much it does, and how to check it.
+
+    Parameters
+    ----------
+    function : callable
+        The code under test. The harness times ``function(*arguments)``.
+    arguments : tuple
+        Its arguments, which are the same for every call.
+    nbytes : int
+        The fewest bytes that one call must read and write.
+    check : callable or None
+        ``check(call)`` makes the call once, and raises `WrongResult` unless the work was done.
+        `elementwise_check` and `result_check` make one. None says that the case has no check.
+    memory : bool, default False
+        Whether the case measures main memory, so that the caches must not help it.
+    peers : dict, optional
+        Other ways to do the same work, by name. Each takes `arguments`, and returns a call that
+        takes none.
+    updates : int, optional
+        The updates in one call, for cases where their rate says more than bytes do.
+
+    Examples
+    --------
+    >>> job = Job(np.add, (a, b, out), 3 * out.nbytes, check)  # doctest: +SKIP
+    """
+
     function: Callable[..., Any]
     arguments: tuple
-    # The fewest bytes that one call must move.
     nbytes: int
-    # Given the call, makes it once and raises WrongResult unless the work was done.
-    check: Callable[[Call], None]
-    # Whether the case measures memory, so that the caches must not help it.
+    check: Check | None
     memory: bool = False
-    # Each takes `arguments` and returns a call that does the same work another way.
     peers: Mapping[str, Callable[..., Call]] = dataclasses.field(default_factory=dict)
-    # The updates in one call, for cases where their rate says more than bytes do.
     updates: int | None = None
 
 
 def kernel(name: str, package: str = "accelkern") -> Any:
-    """A function of the commit under test, by its dotted name; skips where that commit lacks it."""
+    """Fetch a function of the commit under test.
+
+    Call it inside `prepare`, so that a commit that lacks the function skips the case.
+
+    Parameters
+    ----------
+    name : str
+        The function's dotted name within the package, such as ``"random.normal"``.
+    package : str, default "accelkern"
+        The package to import.
+
+    Returns
+    -------
+    callable
+        The function.
+
+    Raises
+    ------
+    Skip
+        If this commit has nothing of that name.
+
+    Examples
+    --------
+    >>> kernel("linalg.norm", "numpy")([3, 4]).item()
+    5.0
+    """
     found: Any = importlib.import_module(package)
     for part in name.split("."):
         package = f"{package}.{part}"
