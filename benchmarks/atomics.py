@@ -1,10 +1,11 @@
 """The price of an atomic update as contention grows, after VTK-m's atomic array benchmark."""
 
+import itertools
 from typing import Any
 
 import numpy as np
 
-from .harness import Bandwidth, Count, Device, Job, Study, expect_equal, kernel
+from .harness import Bandwidth, Count, Device, Job, Study, WrongResult, expect_equal, kernel
 from .harness.job import Call
 
 UPDATES = 1 << 25
@@ -46,12 +47,17 @@ class _Atomics(Bandwidth):
     def prepare(self, device: Device, dtype: str, pattern: str, slots: int, access: str) -> Job:
         array = device.output(slots, dtype)
         array.fill(0)  # leftovers could be subnormal, and slow
-        updates = self.updates(device.name, slots)
+        updates, checks = self.updates(device.name, slots), itertools.count()
 
         def probe(count: int) -> Any:
             return kernel("atomics.probe")(array, count, self.operation, pattern, access)
 
-        def check(_call: Call) -> None:
+        def check(call: Call) -> None:
+            if next(checks):  # after the timed calls, whose own totals are not exact
+                array.fill(0)
+                call()
+                if not device.read(array).any():
+                    raise WrongResult("the timed call updates no slot")
             case = self.operation, pattern, slots, min(updates, CHECKED_UPDATES)
             count, expected = device.once(("atomics", case), lambda: exact_totals(*case))
             array.fill(0)

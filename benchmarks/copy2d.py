@@ -1,7 +1,6 @@
 """Pitched rows within and between memories, and copies of other strided views."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -138,21 +137,7 @@ class Memories(Bandwidth):
         if source == destination == "device":
             return _rows_job(device, buffers, dtype, row, pitch)
         job = _rows_job(device, buffers, dtype, row, pitch, _MOST_ROWS_ON_THE_BUS)
-
-        # Every route must deliver before it returns. Waiting also keeps the device's clock
-        # running through the host's share of the work.
-        def waiting(function: Callable, *arguments: Any) -> None:
-            function(*arguments)
-            device.synchronize()
-
-        def bind(peer: Callable, *arguments: Any) -> Callable:
-            return functools.partial(waiting, peer(*arguments))
-
-        return dataclasses.replace(
-            job,
-            function=functools.partial(waiting, job.function),
-            peers={name: functools.partial(bind, peer) for name, peer in job.peers.items()},
-        )
+        return dataclasses.replace(job, wall_clock=True)  # the host stages rows, or copies them all
 
 
 def _buffer(device: Device, memory: str, end: int) -> Any:

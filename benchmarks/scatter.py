@@ -1,5 +1,6 @@
 """scatter_add and bincount, over the number of bins and the distribution of the indices."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -67,20 +68,50 @@ def _values_of(device: Device, size: int, dtype: str) -> Any:
     return values
 
 
-def _expect_sums(device: Device, got: Any, indices: Any, values: Any, start: int = 0) -> None:
-    """Compare bins that the updates reach, and others, with the array library's float64 sums."""
-    reached = device.read(indices, sample_positions(indices.shape))
-    bins = np.union1d(reached, *sample_positions(got.shape))
-    expected = np.zeros(bins.size)
-    sums = device.xp.bincount(indices, values)
-    present = bins < sums.size
-    expected[present] = device.read(sums, bins[present])
+class _Sums:
+    """Checks bins that the updates reach, and others, against the array library's float64 sums.
+
+    That library takes far longer than the kernel, so it sums only once. Some updates go to other
+    bins in the checked calls than in the timed ones, so that remembering those does not pass.
+    """
+
+    def __init__(self, device: Device, indices: Any, values: Any) -> None:
+        self._device, self._indices, self._values = device, indices, values
+        self._positions = sample_positions(indices.shape)
+        self._before = device.read(indices, self._positions)
+        # Only upward, so that the largest index stays, and with it the length of a bincount.
+        self._moved = np.maximum(self._before, np.roll(self._before, 1))
+        self._expected: dict[tuple, tuple[np.ndarray, np.ndarray]] = {}
+
+    def check(self, call: Callable[[], Any], start: int = 0) -> None:
+        """`call` returns the bins, which held `start` before it."""
+        self._device.write(self._indices, self._positions, self._moved)
+        try:
+            got = call()
+            if got.shape not in self._expected:
+                self._expected[got.shape] = self._sum(got.shape)
+        finally:
+            self._device.write(self._indices, self._positions, self._before)
+        _expect_sums(self._device, got, *self._expected[got.shape], start)
+
+    def _sum(self, shape: tuple[int]) -> tuple[np.ndarray, np.ndarray]:
+        bins = np.union1d(self._before, *sample_positions(shape))
+        expected = np.zeros(bins.size)
+        sums = self._device.xp.bincount(self._indices, self._values)
+        present = bins < sums.size
+        expected[present] = self._device.read(sums, bins[present])
+        return bins, expected
+
+
+def _expect_sums(
+    device: Device, got: Any, bins: np.ndarray, expected: np.ndarray, start: int
+) -> None:
     found = device.read(got, bins).astype(np.float64)
     # A float32 sum may lose 2^-24 of itself with each term, and terms are at least 2^-8. Taking
     # millions of them one by one, it drifts by a percent or two.
     drift: Any = np.minimum(2**-20 + expected * 2**-16, 2**-5)
     tolerance = {"float16": 2**-5, "float32": drift, "float64": 2**-30}.get(got.dtype.name, 0)
-    expected += start
+    expected = expected + start
     if got.dtype == np.int32:
         expected = expected.astype(np.int64).astype(np.int32)
     wrong = np.flatnonzero(~(abs(found - expected) <= tolerance * abs(expected)))
@@ -91,13 +122,17 @@ def _expect_sums(device: Device, got: Any, indices: Any, values: Any, start: int
 
 def scatter_job(device: Device, indices: Any, bins: int, dtype: str) -> Job:
     values, out = _values_of(device, indices.size, dtype), device.output(bins, dtype)
+    sums = _Sums(device, indices, values)
 
     def check(call: Any) -> None:
+        def updated() -> Any:
+            call()
+            return out
+
         # Floats start from zero, beside which no term can hide in the tolerance.
         start = 7 if dtype_of(dtype).kind == "i" else 0
         out.fill(start)
-        call()
-        _expect_sums(device, out, indices, values, start)
+        sums.check(updated, start)
 
     nbytes, memory = indices.nbytes + values.nbytes, indices.size >= LARGE
     arguments, rivals = (out, indices, values), peers.of("scatter_add", device)
@@ -110,7 +145,7 @@ def bincount_job(device: Device, indices: Any, weights: str) -> Job:
         kernel("bincount"),
         (indices, values),
         nbytes=indices.nbytes + (0 if values is None else values.nbytes),
-        check=lambda call: _expect_sums(device, call(), indices, values),
+        check=_Sums(device, indices, values).check,
         memory=indices.size >= LARGE,
         peers=peers.of("bincount", device),
         updates=indices.size,

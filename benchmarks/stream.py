@@ -1,6 +1,7 @@
 """BabelStream-style kernels."""
 
 import dataclasses
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -68,11 +69,21 @@ def _elementwise_job(name: str, device: Device, inputs: list, out: Any) -> Job:
 def _dot_job(function: Callable, device: Device, dtype: str, size: int) -> Job:
     a, b = device.input(0, size, dtype), device.input(1, size, dtype)
     products = pattern(0, a.dtype).astype(np.float64) * pattern(1, a.dtype).astype(np.float64)
-    expected = size // PERIOD * products.sum() + products[: size % PERIOD].sum()
     tolerance = {"bfloat16": 2**-8, "float16": 2**-10, "float32": 2**-20, "float64": 2**-40}[dtype]
+    # Doubling this many of the terms takes the sum out of an earlier call's tolerance.
+    doubled = slice(math.ceil(4 * tolerance * size))
+
+    def sum_of_first(terms: int) -> float:
+        return terms // PERIOD * products.sum() + products[: terms % PERIOD].sum()
 
     def check(call: Callable) -> None:
-        expect_close(float(device.read(call().reshape(1))[0]), expected, tolerance)
+        values = device.read(a, doubled)
+        device.write(a, doubled, values + values)
+        try:
+            got = float(device.read(call().reshape(1))[0])
+        finally:
+            device.write(a, doubled, values)
+        expect_close(got, sum_of_first(size) + sum_of_first(doubled.stop), tolerance)
 
     return Job(function, (a, b), 2 * a.nbytes, check, size >= LARGE, peers.of("dot", device))
 

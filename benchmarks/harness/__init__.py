@@ -4,9 +4,8 @@ The harness must not change with the code that it measures. So it imports itself
 takes nothing from the commit under test but what `kernel` fetches.
 """
 
-from .cases import Bandwidth, Latency
+from .cases import Bandwidth, Latency, Throughput
 from .checks import (
-    WrongResult,
     elementwise_check,
     expect_close,
     expect_equal,
@@ -16,7 +15,7 @@ from .checks import (
 from .data import PERIOD, dtype_of, pattern
 from .device import Device
 from .grid import Count, Matrix, Study
-from .job import Job, Skip, kernel
+from .job import Job, Skip, WrongResult, kernel
 
 __all__ = [
     "PERIOD",
@@ -28,6 +27,7 @@ __all__ = [
     "Matrix",
     "Skip",
     "Study",
+    "Throughput",
     "WrongResult",
     "dtype_of",
     "elementwise_check",

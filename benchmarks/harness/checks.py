@@ -1,23 +1,21 @@
 """Cheap proofs that a call did its work."""
 
+import contextlib
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from . import arrays
 from .device import Device
-from .job import Call, Check
+from .job import Call, Check, WrongResult
 
 _SAMPLED = 1024
 _AT_EACH_END = 16
 # By the bytes in a float: room for another order of summing, and for a GPU's TF32 products.
 _TOLERANCES = {2: 2**-6, 4: 2**-9, 8: 2**-26}
-
-
-class WrongResult(AssertionError):
-    """Raised where a call did not do its work. It fails the case."""
 
 
 @functools.cache
@@ -83,10 +81,13 @@ def elementwise_check(
     oracle: Callable[..., np.ndarray],
     inputs: Sequence[Any],
     tolerance: float = 0,
+    change_inputs: bool = True,
 ) -> Check:
     """Make a check for a kernel that computes each element from the inputs' at that position.
 
-    It looks at `sample_positions` only, so it is quick at any size.
+    It looks at `sample_positions` only, so it is quick at any size. For the checked call it
+    poisons the output there and moves the inputs' values among those positions, so that a kernel
+    cannot pass by remembering an earlier call.
 
     Parameters
     ----------
@@ -101,6 +102,8 @@ def elementwise_check(
         The call's inputs, each of the result's shape.
     tolerance : float, default 0
         The largest error allowed, as a share of each right result.
+    change_inputs : bool, default True
+        False for a call that works on copies of `inputs`, which a change would not reach.
 
     Returns
     -------
@@ -116,16 +119,23 @@ def elementwise_check(
     >>> check = elementwise_check(device, out, lambda a, b: a + b, [a, b])  # doctest: +SKIP
     """
     shape = tuple((inputs[0] if out is None else out).shape)
+    is_in_place = any(array is out for array in inputs)
+    changed = [array for array in inputs if change_inputs and array is not out]
+    first_values: list[np.ndarray] = []
 
     def check(call: Call) -> None:
         positions = sample_positions(shape)
-        if out is not None and not any(array is out for array in inputs):
-            device.poison(out, positions)
-        expected = oracle(*[device.read(array, positions) for array in inputs])
-        result = call()
-        if out is None:
-            _expect_shape(result, shape)
-        got = device.read(result if out is None else out, positions)
+        if is_in_place:  # the timed calls may have driven it to where a call changes nothing
+            first_values[:] = first_values or [device.read(out, positions)]
+            device.write(out, positions, first_values[0])
+        with _changing(call, changed, positions, _rotated) as (call, now):
+            expected = oracle(*[device.read(now(array), positions) for array in inputs])
+            if out is not None and not is_in_place:
+                device.poison(out, positions)
+            result = call()
+            if out is None:
+                _expect_shape(result, shape)
+            got = device.read(result if out is None else out, positions)
         if tolerance:
             _expect_within(got, expected, tolerance * abs(_widened(expected)))
         else:
@@ -139,11 +149,14 @@ def result_check(
     oracle: Callable[..., Any],
     inputs: Sequence[Any],
     tolerance: float | None = None,
+    change_inputs: bool = True,
 ) -> Check:
     """Make a check for a kernel that returns its result: a sum, a sort, a matrix product.
 
     The oracle runs on the host, on the whole inputs. For a large elementwise kernel,
-    ``elementwise_check(device, None, oracle, inputs)`` is much quicker.
+    ``elementwise_check(device, None, oracle, inputs)`` is much quicker. For the checked call the
+    inputs are halved, so that a kernel cannot pass by remembering an earlier call. Integers are
+    left alone where there are floats, since they tend to be indices.
 
     Parameters
     ----------
@@ -157,6 +170,8 @@ def result_check(
     tolerance : float, optional
         The largest error allowed, as a share of the right result's largest element. The default
         is 2^-6, 2^-9 and 2^-26 for floats of 16, 32 and 64 bits, and 0 for integers.
+    change_inputs : bool, default True
+        False for a call that works on copies of `inputs`, or whose inputs must not be halved.
 
     Returns
     -------
@@ -167,12 +182,66 @@ def result_check(
     --------
     >>> check = result_check(device, lambda a, b: a @ b, [a, b])  # doctest: +SKIP
     """
+    floats = [array for array in inputs if arrays.dtype(array).kind not in "biu"]
+    changed = (floats or inputs) if change_inputs else []
 
     def check(call: Call) -> None:
-        expected = oracle(*[_widened(device.read(array)) for array in inputs])
-        _expect_result(device, call(), expected, tolerance)
+        with _changing(call, changed, ..., _halved) as (call, now):
+            expected = oracle(*[_widened(device.read(now(array))) for array in inputs])
+            _expect_result(device, call(), expected, tolerance)
 
     return check
+
+
+@contextlib.contextmanager
+def _changing(
+    call: Call, inputs: Sequence[Any], index: Any, change: Callable[[np.ndarray], np.ndarray]
+) -> Iterator[tuple[Call, Callable[[Any], Any]]]:
+    """Change the inputs' values at `index`, and restore them, since later cases share them.
+
+    A JAX array cannot change, so the call gets another in its place. This yields the call to make,
+    and a function that gives the array that now stands for an input.
+    """
+    arguments = call.args if isinstance(call, functools.partial) else ()
+    passed = {arrays.address(argument) for argument in arguments} - {None}
+    # A call that is passed other arrays may have been given a copy, which a change would miss.
+    written = [
+        array
+        for array in inputs
+        if arrays.is_writable(array) and (not passed or arrays.address(array) in passed)
+    ]
+    replaced = {
+        id(array): array.at[index].set(change(arrays.read(array, index)))
+        for array in inputs
+        if arrays.is_jax(array) and any(array is argument for argument in arguments)
+    }
+
+    def now(array: Any) -> Any:
+        return replaced.get(id(array), array)
+
+    if replaced and isinstance(call, functools.partial):
+        call = functools.partial(call.func, *map(now, arguments), **call.keywords)
+    originals = [arrays.read(array, index) for array in written]
+    try:
+        for array, values in zip(written, originals, strict=True):
+            arrays.write(array, index, change(values))
+        yield call, now
+    finally:
+        for array, values in zip(written, originals, strict=True):
+            arrays.write(array, index, values)
+
+
+def _rotated(values: np.ndarray) -> np.ndarray:
+    """Only values that the kernel is given anyway, so all are in its domain."""
+    return np.roll(values, 1)
+
+
+def _halved(values: np.ndarray) -> np.ndarray:
+    """It keeps signs, order and ranges that include zero, and makes no integer zero."""
+    if values.dtype.kind == "b":
+        return values
+    halves = values - values // 2 if values.dtype.kind in "iu" else values / 2
+    return np.asarray(halves).astype(values.dtype)
 
 
 def _expect_result(device: Device, result: Any, expected: Any, tolerance: float | None) -> None:

@@ -3,38 +3,35 @@
 import ctypes
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import psutil
 
 from .device import Device
-from .job import Call
-from .sampling import seconds_for_calls
+from .limits import Limits
 
 # Buffers lie on huge pages, so that which lines collide in the caches is no matter of luck.
 _HUGE_PAGE = 2 << 20
 # Above any laptop's, for systems that do not publish their cache sizes.
 _ASSUMED_CACHE_BYTES = 64 << 20
+# Just under the largest block that glibc's malloc ever serves from its heap.
+_LARGEST_HEAP_BLOCK = (32 << 20) - (64 << 10)
 _CGROUP = Path("/sys/fs/cgroup")
 
 
 class Cpu(Device):
     name = "cpu"
-    xp = np
-    max_calls_per_sample = 1 << 20
 
     def __init__(self) -> None:
         super().__init__()
         affinity = getattr(os, "sched_getaffinity", None)
         self._cores = list(affinity(0) if affinity else range(os.cpu_count() or 1))
         self.cache_bytes = _last_level_bytes(self._cores)
-
-    def to_host(self, array: np.ndarray) -> np.ndarray:
-        return np.array(array)
+        self.limits = Limits.of_cpu(self.cache_bytes)
+        _settle_allocator()
 
     def synchronize(self) -> None:
         pass
@@ -46,17 +43,11 @@ class Cpu(Device):
             *(array.view(np.uint8).reshape(-1, 64) for array in (out, source)),
         )
 
-    def clock(self, call: Call, flushed: bool) -> Callable[[int], float]:
-        def after_flushes(calls: int) -> float:
-            seconds = 0.0
-            for _ in range(calls):
-                self.flush_cache()
-                seconds += seconds_for_calls(call, 1)
-            return seconds
+    def flush_cache(self) -> None:
+        words = self._flush_buffer().view(np.uint64)
+        self._on_all_cores(np.invert, words, words)
 
-        return after_flushes if flushed else functools.partial(seconds_for_calls, call)
-
-    def _allocate(self, nbytes: int) -> np.ndarray:
+    def _allocate(self, nbytes: int, place: Hashable = None) -> np.ndarray:
         # The system would hand out more than it has, and kill the process on first touch.
         if nbytes > (free := _free_bytes()) * 0.9:
             raise MemoryError(f"{nbytes / 1e9:.1f} GB wanted, {free / 1e9:.1f} GB free")
@@ -67,9 +58,6 @@ class Cpu(Device):
         self._on_all_cores(lambda part: part.fill(0), buffer[::4096])
         return buffer
 
-    def _rewrite(self, words: np.ndarray) -> None:
-        self._on_all_cores(np.invert, words, words)
-
     @functools.cached_property
     def _threads(self) -> ThreadPoolExecutor:
         return ThreadPoolExecutor(len(self._cores))
@@ -77,6 +65,15 @@ class Cpu(Device):
     def _on_all_cores(self, function: Callable[..., Any], *arrays: np.ndarray) -> None:
         parts = [np.array_split(array, len(self._cores)) for array in arrays]
         list(self._threads.map(function, *parts))
+
+
+def _settle_allocator() -> None:
+    """Put malloc in the state that any long process reaches, whichever cases run in this one.
+
+    glibc maps fresh pages for every large block, until one as large has been freed. A kernel that
+    allocates would pay for page faults when it runs alone, but not after a larger case.
+    """
+    np.empty(_LARGEST_HEAP_BLOCK, np.uint8)
 
 
 @functools.cache
@@ -100,15 +97,16 @@ def _last_level_bytes(cores: list[int]) -> int:
     """All the last-level caches that these cores reach, added up."""
     caches = {}
     for core in cores:
-        for folder in sorted(Path(f"/sys/devices/system/cpu/cpu{core}/cache").glob("index*/size"))[
-            -1:
-        ]:
-            sharers = folder.with_name("shared_cpu_list").read_text()
-            caches[sharers] = int(folder.read_text().strip().removesuffix("K")) << 10
+        sizes = sorted(Path(f"/sys/devices/system/cpu/cpu{core}/cache").glob("index*/size"))
+        if sizes:
+            sharers = sizes[-1].with_name("shared_cpu_list").read_text()
+            caches[sharers] = int(sizes[-1].read_text().strip().removesuffix("K")) << 10
     return sum(caches.values()) or _ASSUMED_CACHE_BYTES
 
 
 def _free_bytes() -> int:
+    import psutil
+
     free = psutil.virtual_memory().available
     limit = _CGROUP / "memory.max"
     if limit.exists() and (text := limit.read_text().strip()) != "max":

@@ -11,22 +11,22 @@ PERIOD = 65521
 
 
 def dtype_of(name: Any) -> np.dtype:
-    """Look up a NumPy dtype, bfloat16 included.
+    """Look up a NumPy dtype, bfloat16 and the 8-bit floats included.
 
     Parameters
     ----------
     name : str or dtype
-        ``"bfloat16"``, or anything that `numpy.dtype` takes.
+        ``"bfloat16"``, a name such as ``"float8_e4m3fn"``, or anything that `numpy.dtype` takes.
 
     Returns
     -------
     numpy.dtype
         The dtype.
     """
-    if name == "bfloat16":
+    if isinstance(name, str) and name.startswith(("bfloat", "float8")):
         import ml_dtypes  # slow to import, so only for the cases that need it
 
-        return np.dtype(ml_dtypes.bfloat16)
+        return np.dtype(getattr(ml_dtypes, name))
     return np.dtype(name)
 
 
@@ -53,8 +53,3 @@ def pattern(slot: int, dtype: np.dtype) -> np.ndarray:
     if dtype.kind in "iu":
         return random.integers(1, 100, PERIOD).astype(dtype)
     return (random.uniform(0.5, 1.5, PERIOD) * 2**-7).astype(dtype)
-
-
-def as_bits(array: Any) -> Any:
-    """A view that any array library can index and fill, whatever the dtype."""
-    return array.view(f"u{array.itemsize}")

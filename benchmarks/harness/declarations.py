@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any
 
 from . import grid
+from .libraries import LIBRARIES
 
 BACKENDS = ("cpu", "cuda")
 _BENCHMARK_NAME = re.compile(r"(\w+\.)+((time|timeraw|track|mem|peakmem)_|Time|Track|Mem|Peak)\w+")
@@ -24,6 +25,8 @@ def describe(cls: Any) -> dict[str, Any]:
     _refuse(cls, "default", _default_mistakes(cls, axes))
     _refuse(cls, "formerly", _formerly_mistakes(cls.formerly, axes))
     _refuse(cls, "study", _study_mistakes(cls.study, axes))
+    if cls.arrays not in list(LIBRARIES):
+        _refuse(cls, "arrays", [f"it must be one of {list(LIBRARIES)}"])
 
     cases = list(grid.combinations(axes))
     full = [index for index, case in enumerate(cases) if cls.exists(**case)]
@@ -40,6 +43,7 @@ def describe(cls: Any) -> dict[str, Any]:
     return {
         "full": full,
         "default": default,
+        "arrays": cls.arrays,
         "control": cls.control,
         "timed_by_host": cls._timed_by_host,
         "study": cls.study.describe() if cls.study else None,

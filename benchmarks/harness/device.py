@@ -1,20 +1,26 @@
-"""What a benchmark needs from a back end: memory that outlives its case, and a clock."""
+"""What a benchmark needs from a back end: arrays in memory that outlives its case."""
 
 import abc
+import contextlib
+import copy
+import functools
 import math
 from collections.abc import Callable, Hashable
 from typing import Any, TypeVar
 
 import numpy as np
 
-from .data import as_bits, dtype_of, pattern
+from . import arrays
+from .data import dtype_of, pattern
 from .job import Call, Skip
+from .libraries import LIBRARIES, Library
+from .limits import Limits
 
 T = TypeVar("T")
 Shape = int | tuple[int, ...]
 
 # Small cases get buffers of their own, so that they do not spoil a large one's contents.
-_SMALL_BYTES = 16 << 20
+SMALL_BYTES = 16 << 20
 # Slots start at different places in a page, as separate allocations would.
 _STAGGER_BYTES = 1280
 # A job this many times the size of the cache gets next to nothing from it.
@@ -31,22 +37,25 @@ class Device(abc.ABC):
     ----------
     name : str
         ``"cpu"`` or ``"cuda"``.
-    xp : module
-        The library whose arrays it makes.
     cache_bytes : int
         The size of the last-level cache.
     """
 
     name: str
-    xp: Any
     cache_bytes: int
-    max_calls_per_sample: int
-    peak_bytes_per_second: float | None = None
+    limits: Limits
 
     def __init__(self) -> None:
+        self._library_name: str | None = "cupy"
+        self._siblings: dict[str | None, Device] = {"cupy": self}
         self._buffers: dict[Hashable, Any] = {}
         self._contents: dict[Hashable, tuple[np.dtype, int]] = {}
         self._made: dict[Hashable, Any] = {}
+
+    @property
+    def xp(self) -> Any:
+        """The module whose arrays it makes: `numpy` or `cupy`, `torch`, or `jax.numpy`."""
+        return self._library.xp
 
     def input(self, slot: int, shape: Shape, dtype: Any) -> Any:
         """Get an array for the kernel to read. Do not write to it.
@@ -75,7 +84,7 @@ class Device(abc.ABC):
         if held_dtype != array.dtype or held_size < array.size:
             self.fill(array, pattern(slot, array.dtype))
             self._contents[key] = array.dtype, array.size
-        return array
+        return self._library.adopt(array)
 
     def output(self, shape: Shape, dtype: Any, slot: int = 0) -> Any:
         """Get an array for the kernel to write.
@@ -99,7 +108,7 @@ class Device(abc.ABC):
         Skip
             If the device has too little memory.
         """
-        return self._array(("output", slot), 0, shape, dtype)[1]
+        return self._library.adopt(self._array(("output", slot), 0, shape, dtype)[1])
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:
         """Make something once for all the cases that need it.
@@ -116,6 +125,7 @@ class Device(abc.ABC):
         object
             What `make` returned.
         """
+        key = self._library_name, key
         if key not in self._made:
             self._made[key] = self._with_room(make)
         return self._made[key]
@@ -130,10 +140,7 @@ class Device(abc.ABC):
         values : numpy.ndarray
             A flat array of the same dtype.
         """
-        flat, source = as_bits(array.reshape(-1)), self.xp.asarray(as_bits(values))
-        whole = flat.size // source.size * source.size
-        flat[:whole].reshape(-1, source.size)[...] = source
-        flat[whole:] = source[: flat.size - whole]
+        arrays.fill(array, values)
 
     def read(self, array: Any, index: Any = ...) -> np.ndarray:
         """Copy an array's values to the host.
@@ -150,7 +157,21 @@ class Device(abc.ABC):
         numpy.ndarray
             A copy of them.
         """
-        return self.to_host(as_bits(array)[index]).view(array.dtype)
+        return arrays.read(array, index)
+
+    def write(self, array: Any, index: Any, values: np.ndarray) -> None:
+        """Copy values from the host into an array. A check that changes an input must restore it.
+
+        Parameters
+        ----------
+        array : array
+            The array to write.
+        index
+            The elements to write, or ``...`` for all.
+        values : numpy.ndarray
+            Their values, in the array's dtype.
+        """
+        arrays.write(array, index, values)
 
     def poison(self, array: Any, index: Any = ...) -> None:
         """Spoil an output, so that only a call that writes it can pass a check.
@@ -164,71 +185,93 @@ class Device(abc.ABC):
         index : optional
             The elements to spoil; by default all.
         """
-        as_bits(array)[index] = (1 << 8 * array.itemsize) - 1
+        dtype = arrays.dtype(array)
+        arrays.write(array, index, np.full(dtype.itemsize, 0xFF, np.uint8).view(dtype).reshape(()))
 
-    def needs_flush(self, nbytes: int) -> bool:
-        """Whether the cache would help a call that moves this many bytes."""
-        return nbytes < _BEYOND_CACHE * self.cache_bytes
-
-    def flush_cache(self) -> None:
-        """Push everything out of the caches."""
-        # Written, not just read: the timed call then evicts as many dirty lines as it leaves.
-        words = self.cache_bytes // 4
-        self._rewrite(self.once("flush", lambda: self.xp.zeros(words, np.uint64)))
-
-    def steady_clock(self, call: Call) -> Callable[[int], float]:
-        """For short calls: a clock whose figure varies less from one process to the next."""
-        return self.clock(call, flushed=False)
-
-    def is_throttled(self) -> bool:
-        """Whether power or heat holds the device below its speed."""
-        return False
-
-    def kernel_resources(self, call: Call) -> dict[str, dict[str, int]]:
-        """What each GPU kernel that the call launches takes of the device, by kernel name."""
-        return {}
-
-    @abc.abstractmethod
     def to_host(self, array: Any) -> np.ndarray:
-        """Copy a whole array to the host."""
+        """Copy a whole array to the host, as `read` does."""
+        return arrays.read(array)
 
     @abc.abstractmethod
     def synchronize(self) -> None:
-        """Wait until the device has done the work that it was given."""
+        """Wait until the device has done all the work that it was given."""
 
     @abc.abstractmethod
     def copy(self, source: Any, out: Any) -> None:
         """The fastest copy of an `input` to an `output` of whole cache lines, for the roofline."""
 
-    @abc.abstractmethod
-    def clock(self, call: Call, flushed: bool) -> Callable[[int], float]:
-        """A function that times that many calls, each after a flush if asked, in seconds."""
+    def with_arrays(self, library: str | None) -> "Device":
+        """The same device and memory, making another library's arrays; a skip if it has none."""
+        if library not in self._siblings:
+            sibling = self._siblings[library] = copy.copy(self)
+            sibling._library_name = library
+            vars(sibling).pop("_library", None)
+        device = self._siblings[library]
+        device._library  # noqa: B018  (imports it now, so that its absence skips before `prepare`)
+        return device
+
+    def needs_flush(self, nbytes: int) -> bool:
+        """Whether the cache would help a call that moves this many bytes."""
+        return nbytes < _BEYOND_CACHE * self.cache_bytes
 
     @abc.abstractmethod
-    def _allocate(self, nbytes: int) -> Any:
-        """Bytes that have been touched; MemoryError where they would not fit."""
+    def flush_cache(self) -> None:
+        """Push everything out of the caches.
+
+        It writes, and does not just read: the timed call then evicts as many dirty lines as it
+        leaves behind.
+        """
+
+    def can_trace(self) -> bool:
+        """Whether its work can be timed by CUPTI's trace."""
+        return False
+
+    def is_throttled(self) -> bool:
+        """Whether power or heat holds the device below its speed."""
+        return False
+
+    def wake(self, call: Call) -> None:  # noqa: B027  (a CPU wakes within a sample's warm-up)
+        """Repeat the call until a device that has idled is back at its speed."""
 
     @abc.abstractmethod
-    def _rewrite(self, words: Any) -> None: ...
+    def _allocate(self, nbytes: int, place: Hashable = None) -> Any:
+        """Bytes that have been touched; MemoryError where they would not fit.
+
+        `place` names the slot, for a buffer of small arrays.
+        """
+
+    @functools.cached_property
+    def _library(self) -> Library:
+        return LIBRARIES[self._library_name](self.name)
+
+    def _flush_buffer(self) -> Any:
+        if "flush" not in self._buffers:
+            self._buffers["flush"] = self._with_room(lambda: self._allocate(2 * self.cache_bytes))
+        return self._buffers["flush"]
 
     def _array(
         self, name: Hashable, stagger: int, shape: Shape, dtype: Any
     ) -> tuple[Hashable, Any]:
         dtype = dtype_of(dtype)
-        nbytes = int(math.prod(shape) if isinstance(shape, tuple) else shape) * dtype.itemsize
-        key, start = (name, nbytes > _SMALL_BYTES), stagger * _STAGGER_BYTES
+        shape = tuple(map(int, shape if isinstance(shape, tuple) else (shape,)))
+        nbytes = math.prod(shape) * dtype.itemsize
+        is_small = nbytes <= SMALL_BYTES
+        key, start = (name, is_small), stagger * _STAGGER_BYTES
         if key not in self._buffers or self._buffers[key].size < start + nbytes:
             self._buffers.pop(key, None)
             self._contents.pop(key, None)
-            self._buffers[key] = self._with_room(lambda: self._allocate(start + nbytes))
+            place = name if is_small else None
+            self._buffers[key] = self._with_room(lambda: self._allocate(start + nbytes, place))
         return key, self._buffers[key][start : start + nbytes].view(dtype).reshape(shape)
 
     def _with_room(self, make: Callable[[], T]) -> T:
-        try:
+        with contextlib.suppress(MemoryError):
             return make()
-        except MemoryError:
-            for kept in self._buffers, self._contents, self._made:
-                kept.clear()
+        for kept in self._buffers, self._contents, self._made:
+            kept.clear()
+        for sibling in self._siblings.values():
+            if "_library" in vars(sibling):
+                sibling._library.release_unused()
         try:
             return make()
         except MemoryError as error:

@@ -16,6 +16,14 @@ class Skip(NotImplementedError):
     """
 
 
+class WrongResult(AssertionError):
+    """Raised where a call did not do its work. It fails the case."""
+
+
+def _check_left_out(call: Call) -> None:
+    """Marks a Job whose author named no check, as against one who said None."""
+
+
 @dataclasses.dataclass
 class Job:
     """One case's work: the call to time, how much it does, and how to check it.
@@ -27,9 +35,10 @@ class Job:
     arguments : tuple
         Its arguments, which are the same for every call.
     nbytes : int
-        The fewest bytes that one call must read and write.
+        The fewest bytes that one call must read and write. `Bandwidth` reports them.
     check : callable or None
         ``check(call)`` makes the call once, and raises `WrongResult` unless the work was done.
+        It runs before the timed calls and again after them, so it must reset what they change.
         `elementwise_check` and `result_check` make one. None says that the case has no check.
     memory : bool, default False
         Whether the case measures main memory, so that the caches must not help it.
@@ -38,6 +47,11 @@ class Job:
         takes none.
     updates : int, optional
         The updates in one call, for cases where their rate says more than bytes do.
+    flops : int, optional
+        The floating-point operations in one call, which `Throughput` reports.
+    wall_clock : bool, default False
+        Time a GPU case until the device is idle, instead of by the time for which it is busy. It is
+        for work of which the host does a share, or all, such as a staged copy.
 
     Examples
     --------
@@ -46,11 +60,17 @@ class Job:
 
     function: Callable[..., Any]
     arguments: tuple
-    nbytes: int
-    check: Check | None
+    nbytes: int = 0
+    check: Check | None = _check_left_out
     memory: bool = False
     peers: Mapping[str, Callable[..., Call]] = dataclasses.field(default_factory=dict)
     updates: int | None = None
+    flops: int | None = None
+    wall_clock: bool = False
+
+    def __post_init__(self) -> None:
+        if self.check is _check_left_out:
+            raise TypeError("a Job needs a check, or check=None to say that it has none")
 
 
 def kernel(name: str, package: str = "accelkern") -> Any:

@@ -11,7 +11,7 @@ from .job import Call
 
 SAMPLE_SECONDS = 0.001
 _MAX_GROWTH = 16
-# Figures differ by several percent between processes, so more precision in one buys nothing.
+# A host's figures differ by several percent between processes, so more in one buys nothing.
 PRECISION = 0.01
 # Fewer give asv no confidence interval to compare with.
 MIN_SAMPLES = 8
@@ -40,51 +40,78 @@ def relative_error(samples: Sequence[float]) -> float:
     """The median's standard error as a share of it, from a spread that outliers do not move."""
     median = statistics.median(samples)
     deviation = 1.4826 * statistics.median(abs(sample - median) for sample in samples)
-    return 1.2533 * deviation / math.sqrt(len(samples)) / median
+    return 1.2533 * deviation / math.sqrt(len(samples)) / median if median else 0.0
 
 
 class Sampler:
-    """Samples of one call's seconds. The call must have run once already."""
+    """Takes samples of one call's seconds. The call must have run once already.
+
+    Parameters
+    ----------
+    clock : callable
+        ``clock(calls)`` makes that many calls, and returns their seconds.
+    max_calls : int
+        The most calls in one sample.
+    is_throttled : callable
+        Whether the device is held below its speed just now.
+    precision : float, default 0.01
+        `samples` stops when the median is known to this share of itself.
+    """
 
     def __init__(
-        self, clock: Callable[[int], float], max_calls: int, is_throttled: Callable[[], bool]
+        self,
+        clock: Callable[[int], float],
+        max_calls: int,
+        is_throttled: Callable[[], bool],
+        precision: float = PRECISION,
     ) -> None:
         self._clock, self._max_calls, self._is_throttled = clock, max_calls, is_throttled
+        self._precision = precision
         self.dropped = 0
         self.calls = 1
         self._last = 0.0
         self.always_throttled = False
 
     def sample(self) -> float:
-        """A batch that proves too short is run again with more calls."""
+        """One sample. It drops those that the device throttles, unless it never stops."""
         deadline = time.perf_counter() + THROTTLED_SECONDS
         while True:
-            seconds = self._clock(self.calls)
-            if seconds < SAMPLE_SECONDS / 2 and self.calls < self._max_calls:
-                growth = min(_MAX_GROWTH, SAMPLE_SECONDS / max(seconds, 1e-9))
-                self.calls = min(self._max_calls, math.ceil(self.calls * growth))
-            elif self.always_throttled or not self._is_throttled():
-                self._last = seconds / self.calls
-                return self._last
-            else:
-                self.dropped += 1
-                # A card that never leaves its power limit has no other speed to report.
-                self.always_throttled = time.perf_counter() > deadline
+            seconds = self.batch()
+            if self.always_throttled or not self._is_throttled():
+                return seconds
+            self.dropped += 1
+            # A card that never leaves its power limit has no other speed to report.
+            self.always_throttled = time.perf_counter() > deadline
 
     def turn(self) -> float:
-        """A sample after other code has had the machine."""
+        """One sample after other code has had the machine, throttled or not.
+
+        Sides that take turns share the card's heat and power. One that waited for an unthrottled
+        sample would be timed in another state than its rival.
+        """
         if 0 < self._last < LONG_SECONDS:
             self._clock(max(1, self.calls // 2))
-        return self.sample()
+        return self.batch()
+
+    def batch(self) -> float:
+        """One call's share of a batch. A batch that proves too short is run again, longer."""
+        while True:
+            seconds = self._clock(self.calls)
+            if seconds >= SAMPLE_SECONDS / 2 or self.calls >= self._max_calls:
+                self._last = seconds / self.calls
+                return self._last
+            growth = min(_MAX_GROWTH, SAMPLE_SECONDS / max(seconds, 1e-9))
+            self.calls = min(self._max_calls, math.ceil(self.calls * growth))
 
     def samples(self) -> list[float]:
+        """Enough samples for a figure."""
         deadline = time.perf_counter() + MAX_SECONDS
         first = self.sample()
         # A short call needs a while to bring its data and threads up to speed.
         samples = [] if first < LONG_SECONDS else [first]
         least = next(count for seconds, count in _LEAST_SAMPLES if first < seconds)
         while len(samples) < least or (
-            relative_error(samples) > PRECISION and time.perf_counter() < deadline
+            relative_error(samples) > self._precision and time.perf_counter() < deadline
         ):
             samples.append(self.sample())
         return samples

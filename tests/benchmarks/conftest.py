@@ -14,3 +14,9 @@ def open_case(backend):
         return case
 
     return open_case
+
+
+@pytest.fixture
+def traced(cupy):
+    """A GPU whose work CUPTI can trace."""
+    pytest.importorskip("cupti")

@@ -1,22 +1,13 @@
 import itertools
+import platform
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
-from accelkern.runtime.cuda import Source
-from benchmarks.harness import (
-    PERIOD,
-    Bandwidth,
-    Count,
-    Job,
-    Skip,
-    WrongResult,
-    cuda,
-    pattern,
-    sampling,
-)
+from benchmarks.harness import PERIOD, Count, Skip, cuda, pattern, sampling
 from benchmarks.harness.cpu import Cpu
-from tests.nvrtc import OLDEST, compile_source
 
 
 @pytest.fixture
@@ -58,51 +49,43 @@ def test_throttled_samples_are_dropped_and_counted():
     assert sampler.samples() == [2e-3] * 8 and sampler.dropped == 9
 
 
-def test_a_memory_case_that_beats_the_stated_peak_fails(monkeypatch):
-    class Idle(Bandwidth):
-        version = 1
-
-        def prepare(self, device):
-            return Job(int, (), 1 << 40, lambda call: None, memory=True)
-
-    monkeypatch.setattr(Cpu, "peak_bytes_per_second", 1e11)
-    (idle := Idle()).setup("cpu")
-    with pytest.raises(WrongResult, match="above the device's peak"):
-        idle.track_bandwidth("cpu")
+def test_a_turn_takes_a_throttled_sample_as_it_is():
+    sampler = sampling.Sampler(lambda calls: 9e-3, 1, lambda: True)
+    assert (sampler.turn(), sampler.dropped) == (9e-3, 0)
 
 
-def test_a_small_memory_case_is_flushed_before_each_call(device, monkeypatch):
-    events, flush = [], device.flush_cache
-    monkeypatch.setattr(device, "flush_cache", lambda: (events.append("flush"), flush()))
-    assert device.needs_flush(device.cache_bytes) and not device.needs_flush(8 * device.cache_bytes)
-    device.clock(lambda: events.append("call"), flushed=True)(2)
-    assert events[-4:] == ["flush", "call"] * 2
+def test_small_gpu_arrays_lie_in_one_place_whichever_case_comes_first(cupy):
+    def distance(device):
+        return device.output(100, "f4").data.ptr - device.input(1, 100, "f4").data.ptr
+
+    fresh, used = cuda.Cuda(), cuda.Cuda()
+    for slot, size in (1, 10), (0, 1 << 22), (1, 1 << 20), (2, 1 << 25):
+        used.input(slot, size, "f4")
+    assert distance(fresh) == distance(used)
 
 
-def test_the_gate_compiles():
-    assert "globaltimer" in compile_source(Source("gate", cuda.GATE.read_text()), OLDEST)
+def test_a_card_that_has_idled_is_woken_once(cupy, monkeypatch):
+    device, calls = cuda.Cuda(), []
+    monkeypatch.setattr(device._sensors, "speed", lambda: 300)
+    monkeypatch.setattr(device._sensors, "full_speed", 1900)
+    device.wake(lambda: calls.append(1))
+    woken = len(calls)
+    device.wake(lambda: calls.append(1))
+    assert len(calls) == woken > 0
 
 
-def test_a_call_that_synchronises_is_timed_without_the_gate(cupy):
-    device, x = cuda.Cuda(), cupy.ones(1000)
-    clock, calls = device.clock(lambda: calls.append(float(x.sum())), flushed=False), []
-    assert clock(1) > 0 and len(calls) == 3
-    assert clock(1) > 0 and len(calls) == 4
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="it is glibc's habit")
+def test_a_kernel_that_allocates_meets_the_same_heap_alone_as_after_a_larger_case():
+    script = """if True:
+        import resource, numpy as np
+        from benchmarks.harness.cpu import Cpu
 
+        def page_faults():
+            before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            x * x + x * x + np.sqrt(x * x)
+            return resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before
 
-def test_short_calls_are_replayed_unless_they_cannot_be_captured(cupy):
-    device, x = cuda.Cuda(), cupy.zeros(1)
-
-    def add_one():
-        calls.append(cupy.add(x, 1, out=x))
-
-    def on_the_default_stream():
-        with cupy.cuda.Stream.null:
-            add_one()
-
-    for call, host_calls in (add_one, 0), (on_the_default_stream, 5):
-        calls = []
-        clock = device.steady_clock(call)
-        clock(5), calls.clear(), x.fill(0)
-        assert clock(5) > 0
-        assert (float(x[0]), len(calls)) == (5, host_calls)
+        x = Cpu().input(0, 1 << 17, "f8")
+        print(min(page_faults() for _ in range(5)))
+    """
+    assert int(subprocess.check_output([sys.executable, "-c", script])) < 10

@@ -9,7 +9,7 @@ import pytest
 
 import accelkern
 import benchmarks
-from benchmarks import harness, stream
+from benchmarks import harness, scatter, stream
 from benchmarks.harness import Skip, WrongResult
 
 CLASSES = {
@@ -32,7 +32,9 @@ def test_default_cases_verify_and_measure(name, backend):
         if grid[index][0] == backend:
             benchmark = kind()
             benchmark.setup(*grid[index])
-            assert benchmark.turn() > 0
+            assert benchmark.turn()["figure"] > 0
+            assert benchmark.peak_memory()["host"] >= 0
+            benchmark.verify()
 
 
 @pytest.mark.parametrize("name", ["copy", "scale", "add", "triad", "nstream", "dot"])
@@ -97,3 +99,23 @@ def test_a_peer_that_fails_is_left_out_with_its_reason():
     benchmark.job.peers = {"broken": lambda *arguments: lambda: 1 / 0}
     found = benchmark.measure_peers()
     assert found["value"] > 0 and found["absent_peers"] == {"broken": "division by zero"}
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "name"),
+    [
+        (stream.Call, ("triad", "float32"), "triad"),
+        (stream.Call, ("dot", "bfloat16"), "dot"),
+        (stream.AllocatingCall, ("add",), "add"),
+        (scatter.Call, ("bincount", "int32", "float32"), "bincount"),
+    ],
+)
+def test_a_kernel_that_starts_to_remember_fails_after_its_timed_calls(
+    monkeypatch, backend, kind, values, name
+):
+    real, remembered = getattr(accelkern, name), []
+    monkeypatch.setattr(accelkern, name, lambda *all: remembered[0] if remembered else real(*all))
+    (case := kind()).setup(backend, *values)
+    remembered.append(real(*case.job.arguments))
+    with pytest.raises(WrongResult):
+        case.verify()

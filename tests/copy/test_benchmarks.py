@@ -40,7 +40,7 @@ def test_all_pairs_of_memories_share_six_buffers(cupy):
             case.setup("cuda", *pair, *combination)
             for array in case.job.arguments:
                 owner = array.data.mem if isinstance(array, cupy.ndarray) else array.base
-                buffers[id(owner)] = owner
+                buffers[owner.ptr if isinstance(array, cupy.ndarray) else id(owner)] = owner
     assert len(buffers) == 6
 
 

@@ -31,6 +31,7 @@ def test_a_case_counts_its_payload_and_checks_its_result(
 def test_vector_i_holds_i_mod_7_plus_1(backend):
     case = layouts.VectorStream()
     case.setup(backend, "256Ki vectors", "int16", 5, "packed")
+    case.loop(1)  # the check moved some inputs
     out = case.device.read(case.device.output((2**18, 5), "int16"))
     assert (out - 1 == (np.arange(2**18) % 7 + 1)[:, None]).all()
 
