@@ -16,7 +16,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from benchmarks.harness import timing, trace
+from benchmarks.harness import timing
 from benchmarks.harness.idle import wait_for_gpu
 from scripts.gpu_workloads import WORKLOADS, Call
 
@@ -74,24 +74,24 @@ def by_cupy(call: Call, folder: Path) -> float:
 PROFILERS = {"triton_kernel": by_proton, "jax_jitted": by_jax, "cupy_non_blocking_stream": by_cupy}
 
 
-def by_the_trace(call: Call) -> float:
-    sampler = timing.device_sampler(call)
-    if sampler is None:
+def by_the_trace(call: Call) -> tuple[float, float]:
+    """The seconds of the call, and of the call made twice."""
+    once, twice = timing.device_sampler(call), timing.device_sampler(lambda: (call(), call()))
+    if once is None or twice is None:
         raise RuntimeError("no trace can be had; is cupti-python installed?")
-    return statistics.median(sampler.samples())
+    return statistics.median(once.samples()), statistics.median(twice.samples())
 
 
-def measure(name: str, all_compiled: Any, gpu: Any) -> tuple[float, float, float]:
-    """Seconds by the trace, the same for the work done twice, and by the framework's profiler."""
+def measure(name: str, by_profiler: bool, all_compiled: Any, gpu: Any) -> Any:
     try:
         call = WORKLOADS[name]()
         wait_for_gpu(call())
     finally:
         all_compiled.wait()
     with gpu, tempfile.TemporaryDirectory() as folder:
-        once, twice = by_the_trace(call), by_the_trace(lambda: (call(), call()))
-        trace.detach()  # most of these profilers want CUPTI for themselves
-        return once, twice, PROFILERS.get(name, by_torch)(call, Path(folder))
+        if by_profiler:
+            return PROFILERS.get(name, by_torch)(call, Path(folder))
+        return by_the_trace(call)
 
 
 def main() -> int:
@@ -101,18 +101,24 @@ def main() -> int:
     if unknown := set(names) - set(WORKLOADS):
         parser.error(f"there is no workload {unknown.pop()!r}")
 
-    # Each has a process of its own. They compile side by side, and then take the GPU in turn.
-    context, all_agree = multiprocessing.get_context("spawn"), True
-    with context.Manager() as manager, ProcessPoolExecutor(len(names), context) as pool:
-        shared = manager.Barrier(len(names)), manager.Lock()
-        futures = {name: pool.submit(measure, name, *shared) for name in names}
+    # Each clock has a process of its own, since a profiler wants CUPTI for itself. They compile
+    # side by side, and then take the GPU in turn.
+    context, processes, all_agree = multiprocessing.get_context("spawn"), 2 * len(names), True
+    with context.Manager() as manager, ProcessPoolExecutor(processes, context) as pool:
+        shared = manager.Barrier(processes), manager.Lock()
+        futures = {
+            name: [
+                pool.submit(measure, name, by_profiler, *shared) for by_profiler in (False, True)
+            ]
+            for name in names
+        }
         print(f"{'':26}{'trace, µs':>10}{'profiler':>10}{'ratio':>8}{'twice':>8}")
-        for name, future in futures.items():
-            if error := future.exception():
+        for name, (ours, theirs) in futures.items():
+            if error := ours.exception() or theirs.exception():
                 print(f"{name:26}failed: {error!r}")
                 all_agree = False
                 continue
-            once, twice, profiled = future.result()
+            (once, twice), profiled = ours.result(), theirs.result()
             ratios = once / profiled, twice / once
             print(
                 f"{name:26}{once * 1e6:10.2f}{profiled * 1e6:10.2f}{ratios[0]:8.3f}{ratios[1]:8.3f}"

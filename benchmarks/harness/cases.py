@@ -25,6 +25,8 @@ _PEER_SECONDS = 1.0
 _CALLS_AT_ONCE = 1000
 # The driver blocks the host once about a thousand launches wait.
 _LAUNCHES_PER_SAMPLE = 128
+# Shorter than other samples, so that a turn with two clocks costs little more than one with one.
+_WALL_SAMPLE_SECONDS = 0.0003
 _NO_WORK = "the call puts no work on the GPU; if it is meant not to, set backends = ('cpu',)"
 
 
@@ -242,7 +244,8 @@ class _Case(abc.ABC):
 
     @functools.cached_property
     def _wall_sampler(self) -> Sampler:
-        return self._wall_sampler_for(self._call)
+        """For the wall time that goes beside the trace's figure."""
+        return timing.idle_sampler(self._call, self._flush, sample_seconds=_WALL_SAMPLE_SECONDS)
 
     def _wall_sampler_for(self, call: Call) -> Sampler:
         if self._on_gpu:

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -122,16 +123,19 @@ def elementwise_check(
     is_in_place = any(array is out for array in inputs)
     changed = [array for array in inputs if change_inputs and array is not out]
     first_values: list[np.ndarray] = []
+    checks = itertools.count()
 
     def check(call: Call) -> None:
         positions = sample_positions(shape)
         if is_in_place:  # the timed calls may have driven it to where a call changes nothing
             first_values[:] = first_values or [device.read(out, positions)]
             device.write(out, positions, first_values[0])
-        with _changing(call, changed, positions, _rotated) as (call, now):
+        # A kernel that skips unchanged work tends to judge by the ends, so later checks spare them.
+        altered = _without_ends(positions) if next(checks) else positions
+        with _changing(call, changed, altered, _rotated) as (call, now):
             expected = oracle(*[device.read(now(array), positions) for array in inputs])
             if out is not None and not is_in_place:
-                device.poison(out, positions)
+                device.poison(out, altered)
             result = call()
             if out is None:
                 _expect_shape(result, shape)
@@ -229,6 +233,12 @@ def _changing(
     finally:
         for array, values in zip(written, originals, strict=True):
             arrays.write(array, index, values)
+
+
+def _without_ends(positions: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
+    if len(positions[0]) < 4 * _AT_EACH_END:
+        return positions
+    return tuple(axis[_AT_EACH_END:-_AT_EACH_END] for axis in positions)
 
 
 def _rotated(values: np.ndarray) -> np.ndarray:

@@ -85,7 +85,7 @@ def wait_for_gpu(result: Any = None) -> None:
     RuntimeError
         If the work failed on the GPU.
     """
-    if "jax" in sys.modules and not wait_for_jax(result):
+    if sys.modules.get("jax") and not wait_for_jax(result):
         _wait_for_all_jax_arrays()
     driver = _driver or _find_driver()
     if driver is not None:

@@ -15,8 +15,8 @@ from . import arrays, trace
 from .idle import wait_for_gpu
 from .job import Job
 
-# Python's own small objects vary by some hundred bytes from one call to the next.
-_HOST_GRAIN_BYTES = 4096
+# Python's own small objects take a few kilobytes, and differ from one call to the next.
+_HOST_GRAIN_BYTES = 16 << 10
 
 
 def of(job: Job, on_gpu: bool) -> dict[str, int]:
@@ -27,16 +27,16 @@ def of(job: Job, on_gpu: bool) -> dict[str, int]:
 
     def call() -> None:
         with contextlib.ExitStack() as meters:
-            if on_gpu and "cupy" in sys.modules:
+            if on_gpu and sys.modules.get("cupy"):
                 meters.enter_context(_cupy_pool(on_device))
-            if on_gpu and "torch" in sys.modules:
+            if on_gpu and sys.modules.get("torch"):
                 meters.enter_context(_torch_pool(on_device))
             if not on_gpu and any(map(arrays.is_torch, job.arguments)):
                 meters.enter_context(_torch_on_the_host(on_host))
             with _python_and_numpy(on_host):
                 result = job.function(*job.arguments)
         wait_for_gpu(result)
-        if "jax" in sys.modules:
+        if sys.modules.get("jax"):
             of_jax.append(_jax_bytes(job, result))
 
     if on_gpu and trace.is_available():
@@ -68,7 +68,7 @@ def _python_and_numpy(peaks: list[int]) -> Iterator[None]:
     finally:
         if not was_tracing:
             tracemalloc.stop()
-    peaks.append(round((peak - before) / _HOST_GRAIN_BYTES) * _HOST_GRAIN_BYTES)
+    peaks.append((peak - before) // _HOST_GRAIN_BYTES * _HOST_GRAIN_BYTES)
 
 
 @contextlib.contextmanager

@@ -56,6 +56,8 @@ class Sampler:
         Whether the device is held below its speed just now.
     precision : float, default 0.01
         `samples` stops when the median is known to this share of itself.
+    sample_seconds : float, default 0.001
+        How long a sample should be.
     """
 
     def __init__(
@@ -64,9 +66,10 @@ class Sampler:
         max_calls: int,
         is_throttled: Callable[[], bool],
         precision: float = PRECISION,
+        sample_seconds: float = SAMPLE_SECONDS,
     ) -> None:
         self._clock, self._max_calls, self._is_throttled = clock, max_calls, is_throttled
-        self._precision = precision
+        self._precision, self._sample_seconds = precision, sample_seconds
         self.dropped = 0
         self.calls = 1
         self._last = 0.0
@@ -97,10 +100,10 @@ class Sampler:
         """One call's share of a batch. A batch that proves too short is run again, longer."""
         while True:
             seconds = self._clock(self.calls)
-            if seconds >= SAMPLE_SECONDS / 2 or self.calls >= self._max_calls:
+            if seconds >= self._sample_seconds / 2 or self.calls >= self._max_calls:
                 self._last = seconds / self.calls
                 return self._last
-            growth = min(_MAX_GROWTH, SAMPLE_SECONDS / max(seconds, 1e-9))
+            growth = min(_MAX_GROWTH, self._sample_seconds / max(seconds, 1e-9))
             self.calls = min(self._max_calls, math.ceil(self.calls * growth))
 
     def samples(self) -> list[float]:

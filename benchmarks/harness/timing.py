@@ -10,10 +10,10 @@ from typing import Any
 from . import trace
 from .idle import gpu_in_use, wait_for_gpu, wait_for_jax
 from .job import Call
-from .sampling import Sampler, seconds_for_calls
+from .sampling import SAMPLE_SECONDS, Sampler, seconds_for_calls
 
 _CALLS_ON_THE_CPU = 1 << 20
-# Reading a record takes 55 µs, and the mean of this many 1 µs kernels varies by 0.3% on an H100.
+# The trace ticks every 32 ns on an H100, and the mean of this many 1 µs kernels varies by 0.3%.
 _RECORDS_PER_SAMPLE = 16
 # A call and its wait take at least 10 µs, so these are enough to hide the timer's own cost.
 _WAITS_PER_SAMPLE = 16
@@ -96,7 +96,10 @@ def host_sampler(call: Call, flush: Call | None = None) -> Sampler:
 
 
 def idle_sampler(
-    call: Call, flush: Call | None = None, is_throttled: Callable[[], bool] = _never
+    call: Call,
+    flush: Call | None = None,
+    is_throttled: Callable[[], bool] = _never,
+    sample_seconds: float = SAMPLE_SECONDS,
 ) -> Sampler:
     """By the host's clock, with a wait for the GPU after each call."""
 
@@ -104,7 +107,7 @@ def idle_sampler(
         wait_for_gpu()
         return seconds_for_calls(lambda: wait_for_gpu(call()), calls)
 
-    return _sampler(clock, _WAITS_PER_SAMPLE, flush, is_throttled)
+    return _sampler(clock, _WAITS_PER_SAMPLE, flush, is_throttled, sample_seconds=sample_seconds)
 
 
 def trace_sampler(

@@ -17,20 +17,18 @@ import time
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-from . import driver
+from . import driver, spans
 from .idle import wait_for_gpu
 from .job import Call
 
 _WORK = "CONCURRENT_KERNEL", "MEMCPY", "MEMCPY2", "MEMSET"
-# About a thousand records. CUPTI clears each buffer, and asks for more as it needs them.
-_BUFFER_BYTES = 256 << 10
 _FORCE_FLUSH = 1
 # CUPTI's own timestamps are the time of day, to well within this.
 _CLOCK_SLACK_NS = 60 * 10**9
 # `kernels` gives the median of up to this many calls, within this much of the device's time.
 _DESCRIBED_CALLS, _DESCRIBED_SECONDS = 5, 0.002
 
-_records: list[Any] = []
+_full_records: list[Any] = []
 _is_attached = False
 
 
@@ -42,13 +40,16 @@ def is_available() -> bool:
     return wanted == "trace" and _cupti() is not None and _records_arrive()
 
 
-def record(call: Call, calls: int = 1) -> list[Any]:
-    """CUPTI's record of each piece of work that these calls put on the device."""
-    records = _record(_WORK, call, calls)
-    if records and abs(records[0].start - time.time_ns()) > _CLOCK_SLACK_NS:
+def record(call: Call, calls: int = 1, in_full: bool = False) -> list[Any]:
+    """A record of each piece of work that these calls put on the device.
+
+    Each has a `start` and an `end` in nanoseconds. `in_full` gives all that CUPTI knows, slowly.
+    """
+    records = _record(_WORK, call, calls, in_full)
+    if records and abs(max(each.end for each in records) - time.time_ns()) > _CLOCK_SLACK_NS:
         # PyTorch's profiler leaves CUPTI counting the CPU's cycles instead of nanoseconds.
         detach()
-        records = _record(_WORK, call, calls)
+        records = _record(_WORK, call, calls, in_full)
     return [each for each in records if 0 < each.start <= each.end]  # others have not finished
 
 
@@ -63,9 +64,10 @@ def busy_seconds(records: Iterable[Any]) -> float:
 
 def kernels(call: Call) -> list[dict[str, Any]]:
     """Each distinct kernel, copy and fill of one call, in the order of their first launches."""
-    runs = [record(call)]
+    describe = functools.partial(record, call, in_full=True)
+    runs = [describe()]
     affordable = _DESCRIBED_SECONDS / max(busy_seconds(runs[0]), 1e-9)
-    runs += [record(call) for _ in range(1, min(_DESCRIBED_CALLS, math.ceil(affordable)))]
+    runs += [describe() for _ in range(1, min(_DESCRIBED_CALLS, math.ceil(affordable)))]
     grouped = [_durations_by_kernel(records) for records in runs]
     return [
         {
@@ -86,9 +88,10 @@ def allocations(call: Call) -> list[int]:
     """In order, the bytes of device memory that the call takes from the driver, or gives back."""
     cupti = _cupti()
     taken = cupti.ActivityMemoryOperationType.ALLOCATION
+    records = _record(["MEMORY2"], call, 1, in_full=True)
     return [
         each.bytes if each.memory_operation_type == taken else -each.bytes
-        for each in sorted(_record(["MEMORY2"], call, 1), key=lambda each: each.timestamp)
+        for each in sorted(records, key=lambda each: each.timestamp)
         if each.memory_kind == cupti.ActivityMemoryKind.DEVICE
     ]
 
@@ -108,9 +111,11 @@ def _cupti() -> Any:
     try:
         from cupti import cupti
 
-        cupti.activity_register_callbacks(_buffer_wanted, _records.extend)
+        _receive_in_full(cupti)
         cupti.activity_enable(cupti.ActivityKind.CONCURRENT_KERNEL)
         cupti.activity_disable(cupti.ActivityKind.CONCURRENT_KERNEL)
+        cupti.activity_flush_all(_FORCE_FLUSH)
+        spans.receive()
     except Exception:  # it is not installed, does not fit the driver, or serves another profiler
         return None
     _is_attached = True
@@ -125,18 +130,26 @@ def _records_arrive() -> bool:
     return bool(record(functools.partial(driver.RawArray.zeros(1024).set_bytes, 1)))
 
 
+def _receive_in_full(cupti: Any) -> None:
+    cupti.activity_register_callbacks(_buffer_wanted, _full_records.extend)
+
+
 def _buffer_wanted() -> tuple[int, int]:
-    return _BUFFER_BYTES, 0  # with no limit on the number of records
+    return spans.BUFFER_BYTES, 0  # with no limit on the number of records
 
 
-def _record(kind_names: Sequence[str], call: Call, calls: int) -> list[Any]:
+def _record(kind_names: Sequence[str], call: Call, calls: int, in_full: bool) -> list[Any]:
     global _is_attached
     cupti = _cupti()
     kinds = [getattr(cupti.ActivityKind, name) for name in kind_names]
     wait_for_gpu()
-    _records.clear()
-    # Each time, since any other profiler of the process puts its own callbacks in their place.
-    cupti.activity_register_callbacks(_buffer_wanted, _records.extend)
+    # CUPTI has one receiver, and any other profiler of the process may have taken that place.
+    if in_full:
+        _receive_in_full(cupti)
+    else:
+        spans.receive()
+    records = _full_records if in_full else spans.received
+    records.clear()
     _is_attached = True
     try:
         for kind in kinds:
@@ -148,7 +161,7 @@ def _record(kind_names: Sequence[str], call: Call, calls: int) -> list[Any]:
         for kind in kinds:
             cupti.activity_disable(kind)
         cupti.activity_flush_all(_FORCE_FLUSH)
-    return [each for each in _records if each.kind in kinds]
+    return [each for each in records if each.kind in kinds]
 
 
 class _Launch(NamedTuple):

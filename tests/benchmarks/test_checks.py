@@ -104,6 +104,21 @@ def test_a_kernel_that_remembers_its_input_fails(open_case):
         open_case(returning(lambda x: results.setdefault("sum", x.sum()), np.sum))
 
 
+def test_a_kernel_that_knows_its_last_input_by_the_ends_fails(open_case):
+    last = []
+
+    def glancing(x, out):
+        ends = [float(x[0]), float(x[-1])]
+        part = slice(1 if ends == last and out[0] == out[0] else None)
+        double(x[part], out[part])
+        last[:] = ends
+
+    case = open_case(doubling(glancing))
+    case.turn()
+    with pytest.raises(WrongResult, match="wrong result"):
+        case.verify()
+
+
 @pytest.mark.parametrize("ending", ["verify", "teardown"])
 @pytest.mark.parametrize("base", [Bandwidth, Latency])
 def test_a_kernel_that_skips_work_after_its_first_calls_fails(open_case, base, ending):

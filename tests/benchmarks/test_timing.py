@@ -7,11 +7,11 @@ import sys
 import threading
 import time
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from benchmarks.harness import idle, timing, trace
+from benchmarks.harness import idle, spans, timing, trace
+from scripts import gpu_workloads
 
 SPIN = """
 template <int> __global__ void spin(long long cycles) {
@@ -31,8 +31,8 @@ def spin(cupy):
 
 
 def test_busy_time_counts_overlaps_once_and_gaps_not_at_all():
-    spans = [(50, 60), (0, 10), (5, 20), (6, 8)]
-    records = [SimpleNamespace(start=start, end=end) for start, end in spans]
+    times = [(50, 60), (0, 10), (5, 20), (6, 8)]
+    records = [spans.Span(0, start, end) for start, end in times]
     assert trace.busy_seconds(records) == pytest.approx(30e-9)
 
 
@@ -119,9 +119,32 @@ def test_kernels_lists_each_distinct_piece_of_work(traced, cupy, spin):
     assert first["registers"] > 0 and all(each["seconds"] > 0 for each in found)
 
 
+def test_quick_records_agree_with_full_ones_however_many_buffers_they_fill(traced, cupy, spin):
+    x = cupy.ones(1000)
+
+    def call():
+        spin(20_000), x.data.memset_async(0, x.nbytes), x.get()
+
+    quick, full = trace.record(call, 1000), trace.record(call, 1000, in_full=True)
+    assert sorted(each.kind for each in quick) == sorted(each.kind for each in full)
+    assert len(quick) == 3000 and trace.busy_seconds(quick) > 1000 * 20_000 / 5e9
+
+
 def test_the_trace_counts_nanoseconds_after_pytorchs_profiler(traced, spin):
     torch = pytest.importorskip("torch")
     with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CUDA], acc_events=True):
         torch.ones(1, device="cuda")
     [record] = trace.record(lambda: spin(1000))
     assert abs(record.start - time.time_ns()) < 10e9
+
+
+def test_a_triton_kernels_block_size_and_warps_show(traced):
+    pytest.importorskip("triton")
+    launches = [
+        timing.kernels(gpu_workloads.triton_kernel(1 << 16, block, warps))
+        for block, warps in ((1024, 4), (128, 1))
+    ]
+    assert [(each["name"], each["grid"][0], each["block"][0]) for [each] in launches] == [
+        ("add", 64, 128),
+        ("add", 512, 32),
+    ]
