@@ -3,7 +3,7 @@
 Events, the usual GPU clock, see one stream only. The trace has the device's own start and end of
 each piece of work, on any stream, from any thread and inside any graph.
 
-It burdens the host. A launch takes 30% longer while it records, and 10% longer between recordings,
+It burdens the host. A launch takes 30% longer while it records, and 15% longer between recordings,
 until `detach`. So no host time is ever taken while it records.
 """
 
