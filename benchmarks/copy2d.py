@@ -1,7 +1,6 @@
 """Pitched rows within and between memories, and copies of other strided views."""
 
 import dataclasses
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -57,16 +56,21 @@ def _rows_job(
     ]
     src, out = (array[:, : row // itemsize] for array in padded)
     job = _job("copy2d", device, src, out, memory=buffers[0].size >= LARGE)
+    check_rows = _copy_check(device, src, out)
 
     def check(call: Callable) -> None:
         padding = padded[1][:, row // itemsize :]
         positions = sample_positions(padding.shape)
         device.poison(padding, positions)
         before = device.read(padding, positions).view(np.uint8)
-        job.check(call)
+        check_rows(call)
         expect_equal(device.read(padding, positions).view(np.uint8), before)
 
     return dataclasses.replace(job, check=check)
+
+
+def _copy_check(device: Device, src: Any, out: Any) -> Callable:
+    return elementwise_check(device, out, lambda values: values, [src])
 
 
 def _job(name: str, device: Device, src: Any, out: Any, memory: bool) -> Job:
@@ -75,7 +79,7 @@ def _job(name: str, device: Device, src: Any, out: Any, memory: bool) -> Job:
         (src, out),
         # Read and written within one memory, but only once across the bus.
         nbytes=src.nbytes * (2 if type(src) is type(out) else 1),
-        check=elementwise_check(device, out, lambda values: values, [src]),
+        check=_copy_check(device, src, out),
         memory=memory,
         peers=peers.of("copy2d", device),
     )
@@ -133,21 +137,7 @@ class Memories(Bandwidth):
         if source == destination == "device":
             return _rows_job(device, buffers, dtype, row, pitch)
         job = _rows_job(device, buffers, dtype, row, pitch, _MOST_ROWS_ON_THE_BUS)
-
-        # Every route must deliver before it returns. Waiting also keeps the device's clock
-        # running through the host's share of the work.
-        def waiting(function: Callable, *arguments: Any) -> None:
-            function(*arguments)
-            device.synchronize()
-
-        def bind(peer: Callable, *arguments: Any) -> Callable:
-            return functools.partial(waiting, peer(*arguments))
-
-        return dataclasses.replace(
-            job,
-            function=functools.partial(waiting, job.function),
-            peers={name: functools.partial(bind, peer) for name, peer in job.peers.items()},
-        )
+        return dataclasses.replace(job, wall_clock=True)  # the host stages rows, or copies them all
 
 
 def _buffer(device: Device, memory: str, end: int) -> Any:
