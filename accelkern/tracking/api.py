@@ -10,10 +10,11 @@ import time
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from ..benchmarks.harness.sampling import Sampler, seconds_for_calls
+from ..benchmarks.harness import timing
 from .experiment import paired
-from .model.case import FIGURE, Case
+from .model.case import FIGURE, WALL, Case
 from .model.errors import UserError
+from .model.outcome import SLOWER
 from .model.policy import Policy
 from .model.units import format_figure
 from .statistics import inference
@@ -26,6 +27,9 @@ _SECONDS, _CALLS_BEYOND_THAT = 0.8, 30
 # Warming up ends when a block is no faster than the one before it, by this share.
 _STEADY, _WARM_UP_BLOCK_SECONDS, _WARM_UP_SECONDS = 0.02, 0.015, 2.0
 _CASE = Case("call", 0, {}, {"name": "call", "type": "time", "unit": "seconds"})
+_GPU_CASE = Case(
+    "call", 0, {"backend": "cuda"}, {**_CASE.benchmark, "accelkern": {"timed_by_host": False}}
+)
 
 
 class _Table:
@@ -55,15 +59,22 @@ class Measurement(_Table):
     Attributes
     ----------
     seconds : float
-        The wall time of one call.
+        The wall time of one call, until the GPU is idle if it uses one.
     interval : tuple of float
         Its 95% interval, for this process.
+    device_seconds : float or None
+        The time for which one call keeps the GPU busy. None if it uses none, or without CUPTI.
+    kernels : tuple of dict
+        The `name`, `launches`, `seconds`, `grid`, `block`, `registers`, `local_bytes` and
+        `shared_bytes` of each kernel, copy and fill of one call.
     nbytes, flops : float or None
         As they were given to `measure`.
     """
 
     seconds: float
     interval: tuple[float, float]
+    device_seconds: float | None = None
+    kernels: tuple[dict[str, Any], ...] = ()
     nbytes: float | None = None
     flops: float | None = None
 
@@ -72,6 +83,8 @@ class Measurement(_Table):
             "time": _seconds(self.seconds),
             "95% interval": _between(self.interval, _seconds),
         }
+        if self.device_seconds is not None:
+            columns["on the device"] = _seconds(self.device_seconds)
         for title, count, unit in (
             ("bandwidth", self.nbytes, "GB/s"),
             ("rate", self.flops, "GFLOP/s"),
@@ -88,12 +101,15 @@ class Comparison(_Table):
     Attributes
     ----------
     ratio : float
-        Head's time over base's.
+        Head's time over base's. Where both use a GPU it is the device's time, unless only the wall
+        time is slower, as when a change burdens the host or adds a wait.
     interval : tuple of float
         Its 95% interval, for this process.
     verdict : str
         "slower", "faster", "unchanged" or "too noisy".
     base, head : Measurement
+    clock : str
+        Which time the ratio is of: "wall" or "device".
     """
 
     ratio: float
@@ -101,12 +117,16 @@ class Comparison(_Table):
     verdict: str
     base: Measurement
     head: Measurement
+    clock: str = "wall"
 
     def _rows(self) -> list[list[str]]:
-        times = [_seconds(side.seconds) for side in (self.base, self.head)]
+        on_device = self.clock == "device"
+        times = [
+            _seconds(s.device_seconds if on_device else s.seconds) for s in (self.base, self.head)
+        ]
         ratios = [f"{self.ratio:.3f}", _between(self.interval, "{:.3f}".format)]
         return [
-            ["verdict", "base", "head", "time ratio", "95% interval"],
+            ["verdict", "base", "head", f"{self.clock} time ratio", "95% interval"],
             [self.verdict, *times, *ratios],
         ]
 
@@ -140,7 +160,9 @@ def measure(
     deadline = time.monotonic() + _SECONDS
     while len(blocks) < (_BLOCKS if time.monotonic() < deadline else _FEWEST_BLOCKS):
         blocks.append(subject.block(_BLOCK_SECONDS))
-    return dataclasses.replace(_summary(blocks), nbytes=nbytes, flops=flops)
+    on_device = timing.device_sampler(call)
+    found = subject.measurement(blocks, on_device.samples() if on_device else [])
+    return dataclasses.replace(found, nbytes=nbytes, flops=flops)
 
 
 def compare(
@@ -153,7 +175,8 @@ def compare(
     base, head : callable
         Each takes no arguments, and is called many times.
     factor : float, optional
-        The ratio from which a difference counts. The default is 1.05, which is 5%.
+        The ratio from which a difference counts. The default is 1.05, which is 5%, and 1.02 for
+        the device's time.
 
     Returns
     -------
@@ -171,19 +194,31 @@ def compare(
     settings = paired.Settings(policy, has_luck=False, precision=0, seconds_per_pair=_BLOCK_SECONDS)
     subjects = _Callable(base), _Callable(head)
     settings.budget = _SECONDS + _CALLS_BEYOND_THAT * sum(each.seconds for each in subjects)
+    samplers = [timing.device_sampler(call) for call in (base, head)]
+    if all(samplers):
+        subjects[0].on_device, subjects[1].on_device = samplers
     experiment = paired.Experiment(*subjects, settings)
-    (outcome,) = experiment.run([_CASE])
+    outcomes = experiment.run([_GPU_CASE if all(samplers) else _CASE])
     if experiment.was_interrupted:
         raise KeyboardInterrupt
-    assert outcome.ratio and outcome.interval  # a callable's errors are raised, not recorded
-    sides = _summary(outcome.base.samples), _summary(outcome.head.samples)
-    return Comparison(outcome.ratio, outcome.interval, outcome.verdict, *sides)
+    first, wall = outcomes[0], outcomes[-1]  # the same, without a GPU
+    sides = [
+        subject.measurement(timed.samples, traced.samples if first is not wall else [])
+        for subject, timed, traced in zip(
+            subjects, (wall.base, wall.head), (first.base, first.head), strict=True
+        )
+    ]
+    found = wall if wall.verdict == SLOWER and first.verdict != SLOWER else first
+    ratio, interval = found.ratio or 1.0, found.interval or (0.0, math.inf)
+    clock = "wall" if found is wall else "device"
+    return Comparison(ratio, interval, found.verdict, sides[0], sides[1], clock)
 
 
 class _Callable:
     """A callable as a subject of the experiment, and as its own worker."""
 
     details: Mapping[str, Any] = {}
+    on_device: Any = None  # the sampler of the GPU's trace, where turns use it
 
     def __init__(self, call: Callable[[], Any]) -> None:
         if not callable(call):
@@ -194,9 +229,7 @@ class _Callable:
         if inspect.iscoroutine(result) or inspect.isgenerator(result):
             result.close()
             raise TypeError(f"the call returns a {type(result).__name__}, whose work never runs")
-        self._sampler = Sampler(
-            lambda calls: seconds_for_calls(call, calls), 1 << 20, lambda: False
-        )
+        self._call, self._sampler = call, timing.wall_sampler(call)
         deadline, before = time.monotonic() + _WARM_UP_SECONDS, math.inf
         while (now := self.block(_WARM_UP_BLOCK_SECONDS)) < before * (1 - _STEADY):
             if time.monotonic() > deadline:
@@ -211,11 +244,21 @@ class _Callable:
             samples.append(self._sampler.sample())
         return statistics.median(samples)
 
+    def measurement(self, blocks: list[float], on_device: list[float]) -> Measurement:
+        estimate = inference.across_pairs([math.log(seconds) for seconds in blocks])
+        seconds, spread = math.exp(estimate.value), math.exp(min(estimate.margin(), 100))
+        interval = seconds / spread, seconds * spread
+        if not on_device:
+            return Measurement(seconds, interval)
+        kernels = tuple(timing.kernels(self._call))
+        return Measurement(seconds, interval, statistics.median(on_device), kernels)
+
     def start(self) -> contextlib.AbstractContextManager[Self]:
         return contextlib.nullcontext(self)
 
     def turn(self) -> dict[str, float]:
-        return {FIGURE: self._sampler.turn()}
+        wall = self._sampler.turn()
+        return {FIGURE: self.on_device.batch(), WALL: wall} if self.on_device else {FIGURE: wall}
 
     def close(self) -> dict[str, float]:
         return {}
@@ -226,13 +269,7 @@ class _Callable:
     wait_until_open = open
 
 
-def _summary(blocks: list[float]) -> Measurement:
-    estimate = inference.across_pairs([math.log(seconds) for seconds in blocks])
-    seconds, spread = math.exp(estimate.value), math.exp(estimate.margin())
-    return Measurement(seconds, (seconds / spread, seconds * spread))
-
-
-def _seconds(value: float) -> str:
+def _seconds(value: float | None) -> str:
     return format_figure(value, "seconds")
 
 

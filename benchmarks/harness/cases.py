@@ -16,7 +16,7 @@ from .cuda import Cuda
 from .device import Device
 from .idle import wait_for_gpu, wait_for_jax
 from .job import Call, Job, Skip, WrongResult
-from .sampling import Sampler, seconds_for_calls
+from .sampling import Sampler, relative_error, seconds_for_calls
 
 _PEER_ROUNDS = 7
 # A slow peer stops taking turns once it has used this much.
@@ -197,7 +197,14 @@ class _Case(abc.ABC):
                     if sum(seconds[name]) < _PEER_SECONDS:
                         seconds[name].append(take())
         figures = {name: self._figure(statistics.median(each)) for name, each in seconds.items()}
-        return {"value": figures.pop(""), "peers": figures, "absent_peers": absent}
+        errors = {name: relative_error(each) for name, each in seconds.items()}
+        return {
+            "value": figures.pop(""),
+            "error": errors.pop(""),
+            "peers": figures,
+            "peer_errors": errors,
+            "absent_peers": absent,
+        }
 
     def details(self) -> dict[str, Any]:
         """What a report says of the case beside its figure, as JSON."""

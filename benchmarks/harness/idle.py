@@ -7,6 +7,7 @@ library alone. It uses CUDA only if the process has started CUDA by itself.
 from __future__ import annotations
 
 import ctypes
+import functools
 import os
 import sys
 from typing import Any
@@ -85,8 +86,8 @@ def wait_for_gpu(result: Any = None) -> None:
     RuntimeError
         If the work failed on the GPU.
     """
-    if sys.modules.get("jax") and not wait_for_jax(result):
-        _wait_for_all_jax_arrays()
+    if jax_in_use() and not wait_for_jax(result):
+        wait_for_jax(sys.modules["jax"].live_arrays())
     driver = _driver or _find_driver()
     if driver is not None:
         driver.synchronize()
@@ -104,11 +105,26 @@ def wait_for_jax(result: Any) -> bool:
     return bool(arrays)
 
 
-def _wait_for_all_jax_arrays() -> None:
-    # Asking for the arrays would start JAX's back ends, and with them CUDA.
+def jax_in_use() -> bool:
+    """Say whether JAX has started, without starting it, and with it CUDA."""
     bridge = sys.modules.get("jax._src.xla_bridge")
-    if bridge is not None and bridge.backends_are_initialized():
-        wait_for_jax(sys.modules["jax"].live_arrays())
+    return bridge is not None and bridge.backends_are_initialized()
+
+
+def wait_for_dropped_results() -> None:
+    """As `wait_for_gpu`, and also for JAX calls whose results nobody has kept.
+
+    JAX runs a device's calls in order, so this makes one more and waits for that.
+    """
+    if jax_in_use():
+        _last_jax_call()().block_until_ready()
+    wait_for_gpu()
+
+
+@functools.lru_cache(maxsize=1)
+def _last_jax_call() -> Any:
+    jax = sys.modules["jax"]
+    return functools.partial(jax.jit(lambda x: x + 1), jax.numpy.zeros(()))
 
 
 def _find_driver() -> _Driver | None:

@@ -78,6 +78,7 @@ class Builder:
     def __post_init__(self) -> None:
         self._root = self.environment.layer.prefix
         self._targets: dict[str | None, Target] = {}
+        self._with_cupy = False
         self._harness = tools.copy_harness(self.suite, self._root / "harness")
 
     def target(self, commit: str | None) -> Target:
@@ -117,6 +118,9 @@ class Builder:
             digest=digest,
             **self.options,
         )
+        if not self._with_cupy and tools.uses_cupy(target):  # which only a first build can show
+            self._with_cupy = True
+            return self._target(commit)
         tools.require_cupy(target)
         return target
 
@@ -198,18 +202,26 @@ class Builder:
         )
 
     def _with_tools(self, below: Layer, project: str) -> Layer:
-        """What the harness needs, on top of the project's packages and changing none of them."""
-        packages = below.packages()
-        requirements = tools.missing(self.suite, packages)
+        """What the suite needs, on top of the project's packages and changing none of them."""
 
-        def install(layer: Layer) -> None:
-            try:
-                pins = str(_constraints(layer, packages))
+        def add(below: Layer, kind: str, requirements: list[str]) -> Layer:
+            def install(layer: Layer) -> None:
+                pins = str(_constraints(layer, below.packages()))
                 self._pip(layer, ["install", "--constraint", pins, *requirements])
-            except Failed as error:
-                raise UserError(f"What the benchmarks need cannot be installed: {error}") from None
 
-        return self._shared_layer(below, "tools", requirements, project, install)
+            return self._shared_layer(below, kind, requirements, project, install)
+
+        try:
+            layer = add(
+                below, "tools", tools.missing(self.suite, below.packages(), self._with_cupy)
+            )
+        except Failed as error:
+            raise UserError(f"What the benchmarks need cannot be installed: {error}") from None
+        try:
+            return add(layer, "trace", tools.missing_for_trace(self.suite, layer.packages()))
+        except Failed as error:
+            self.say(f"Without cupti-python, the GPU is timed by the host's clock. {error}")
+            return layer
 
     def _shared_layer(
         self,

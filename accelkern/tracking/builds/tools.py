@@ -4,12 +4,14 @@ import functools
 import os
 import re
 import shutil
+import sys
 from collections.abc import Mapping
 from pathlib import Path
 
 from ... import benchmarks
 from ..experiment import gpu
 from ..experiment.worker import Target
+from ..model.case import Selection
 from ..model.errors import Failed, UserError
 from .layers import run
 
@@ -19,7 +21,11 @@ _HARNESS = b"accelkern.benchmarks"
 _HARNESS_NEEDS = "llvmlite", "ml-dtypes", "numpy", "nvidia-ml-py", "psutil"
 # CUDA 13 dropped the cards before this compute capability.
 _FIRST_OF_CUDA_13 = (7, 5)
+_CUPTI = {12: "cupti-python==12.*", 13: "cupti-python==13.0.*"}
 _TRY_CUPY = "import cupy; assert int(cupy.arange(4).sum()) == 6"
+# Answers that cost a process, by suite and by set of packages.
+_uses_cupy: dict[Path, bool] = {}
+_tried: dict[str, str] = {}
 
 
 def uses_host_packages() -> bool:
@@ -37,28 +43,53 @@ def copy_harness(suite: Path, folder: Path) -> list[Path]:
     return [folder]
 
 
-def missing(suite: Path, packages: Mapping[str, str]) -> list[str]:
+def missing(suite: Path, packages: Mapping[str, str], with_cupy: bool) -> list[str]:
     """The requirements of the suite that `packages` lacks."""
     if uses_host_packages():
         return []
     wanted = list(_HARNESS_NEEDS) if mentions(suite, _HARNESS) else []
     has_cupy = any(name.partition("-")[0] == "cupy" for name in packages)
-    if not has_cupy and (card := _card_for_cupy(suite)):
+    if with_cupy and not has_cupy and (card := gpu.in_use()):
         wanted.append(f"cupy-cuda{cuda_major(card, packages)}x[ctk]")
     return [name for name in wanted if name not in packages]
 
 
+def missing_for_trace(suite: Path, packages: Mapping[str, str]) -> list[str]:
+    """What the harness's GPU clock needs. It has another clock for where this cannot be had."""
+    is_wanted = sys.platform == "linux" and (mentions(suite, _HARNESS) or mentions(suite, b"cupti"))
+    if not is_wanted or uses_host_packages() or "cupti-python" in packages:
+        return []
+    return (
+        [_CUPTI[major]]
+        if (card := gpu.in_use()) and (major := cuda_major(card, packages)) in _CUPTI
+        else []
+    )
+
+
+def uses_cupy(target: Target) -> bool:
+    """CuPy is a large download, which a suite that does not run it should be spared."""
+    if not gpu.in_use() or not (
+        mentions(target.suite, b"cupy") or mentions(target.suite, _HARNESS)
+    ):
+        return False
+    if mentions(target.suite, b"import cupy") or mentions(target.suite, b"from cupy"):
+        return True
+    if target.suite not in _uses_cupy:
+        try:
+            cases = Selection(full_grid=True, backends=["cuda"]).of(target.discover())
+        except Failed:  # the command will meet that too, and report it
+            return False
+        _uses_cupy[target.suite] = any(case.harness.get("arrays") == "cupy" for case in cases)
+    return _uses_cupy[target.suite]
+
+
 def require_cupy(target: Target) -> None:
-    card = _card_for_cupy(target.suite)
-    if card and (cause := _cupy_error(target)):
+    if (card := gpu.in_use()) and uses_cupy(target) and (cause := _cupy_error(target)):
         raise UserError(
             f"There is a GPU ({card.name}), but CuPy cannot use it:\n{cause}\n"
             f"accelkern's extra `cuda{cuda_major(card, target.versions)}` brings one that fits. "
             + gpu.CPU_ALONE
         )
-
-
-_tried: dict[str, str] = {}
 
 
 def _cupy_error(target: Target) -> str:
@@ -70,11 +101,6 @@ def _cupy_error(target: Target) -> str:
         except Failed as error:
             _tried[key] = str(error).partition("\n")[2]
     return _tried[key]
-
-
-def _card_for_cupy(suite: Path) -> gpu.Gpu | None:
-    # CuPy is a large download, which a suite for the CPU alone should be spared.
-    return gpu.in_use() if mentions(suite, b"cupy") or mentions(suite, _HARNESS) else None
 
 
 def cuda_major(card: gpu.Gpu, packages: Mapping[str, str]) -> int:

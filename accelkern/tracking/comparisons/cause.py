@@ -20,6 +20,7 @@ from ..experiment.worker import Target, WorkerProcess
 from ..model.errors import Failed, Skipped
 from ..model.outcome import Outcome
 from ..model.units import format_figure
+from . import gpu_cause
 
 _SAMPLES_PER_SECOND = 1000
 # A doubled time shows in a short profile, and a few percent need a long one.
@@ -63,10 +64,13 @@ def explain(targets: Sequence[Target], outcomes: Sequence[Outcome]) -> None:
             try:
                 while left:
                     outcome = left.pop(0)
-                    before, after = _profiles((base, head), outcome, Path(scratch))
-                    outcome.cause = describe(before, after, outcome.ratio or 1)
+                    if outcome.case.backend == "cuda":
+                        outcome.cause = gpu_cause.explain((base, head), outcome)
+                    if not outcome.case.is_timed_by_gpu:
+                        before, after = _profiles((base, head), outcome, Path(scratch))
+                        outcome.cause[:0] = describe(before, after, outcome.ratio or 1)
             except (Failed, Skipped, OSError) as error:
-                outcome.cause = [f"No profile: {error}"]
+                outcome.cause += [f"No profile: {error}"]
 
 
 def describe(base: Profile, head: Profile, ratio: float) -> list[str]:

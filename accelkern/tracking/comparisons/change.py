@@ -7,6 +7,7 @@ from typing import Any
 from ..builds.builder import Builder
 from ..experiment import locks
 from ..experiment.paired import Experiment, Settings
+from ..experiment.pairs import OTHER_CLOCK
 from ..experiment.worker import Target
 from ..model.case import Case, Selection
 from ..model.errors import Failed, UserError
@@ -105,12 +106,19 @@ class Comparer:
     def _compare(
         self, builder: Builder, base: str, head: str | None, cases: Sequence[Case]
     ) -> tuple[list[Outcome], Experiment]:
-        targets = builder.target(base), builder.target(head)
-        experiment = Experiment(*targets, self.settings)
+        targets = [builder.target(base), builder.target(head)]
+        experiment = Experiment(targets[0], targets[1], self.settings)
         if targets[0].is_same_code(targets[1]):
             edited = suite_changes.edited(self.git, base, head, self.suite, cases)
             outcomes = same_code(cases, targets[1], edited)
         else:
+            outcomes = experiment.run(cases)
+        if any(OTHER_CLOCK in outcome.detail for outcome in outcomes):
+            untraced = [{**each.variables, "ACCELKERN_GPU_CLOCK": "idle"} for each in targets]
+            targets = [
+                dataclasses.replace(t, variables=v) for t, v in zip(targets, untraced, strict=True)
+            ]
+            experiment = Experiment(targets[0], targets[1], self.settings)
             outcomes = experiment.run(cases)
         try:
             if not experiment.was_interrupted:

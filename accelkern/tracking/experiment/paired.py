@@ -148,12 +148,13 @@ class Experiment:
             now = time.monotonic()
             urgent = [o for o in doubtful.values() if o.is_alarming or o.change is None]
             due = list(doubtful.values()) if now < soft_end else urgent
-            if has_slowdown:  # the change fails anyway, so the rest is worth only a few pairs
-                due = [o for o in due if o.pairs <= _PAIRS_AFTER_SLOWDOWN]
-                if not due:
-                    return
             if not due or now > end:
                 self.ran_out_of_time = True
+                return
+            # Once the change fails anyway, the rest is worth only a few pairs.
+            if not (
+                due := [o for o in due if not has_slowdown or o.pairs <= _PAIRS_AFTER_SLOWDOWN]
+            ):
                 return
             batch = self._most_doubtful(due, (end if urgent else soft_end) - now)
             rounds = self._turns.observe(

@@ -14,6 +14,7 @@ from ..model.units import log_slowdown
 from ..statistics import inference
 from .subject import Subject, Worker
 
+OTHER_CLOCK = "only some of the commits can be traced; set ACCELKERN_GPU_CLOCK=idle"
 _NO_ROOM = re.compile(r"too little memory|out ?of ?memory|SIGKILL", re.IGNORECASE)
 # What CUDA says to a second process on a GPU in exclusive mode.
 _DEVICE_TAKEN = "busy or unavailable"
@@ -25,7 +26,7 @@ class Observation:
 
     case: Case
     sides: Sequence[Side]
-    # What it cost, which is zero for the second measures that come with a case.
+    # What it cost; zero for the second measures that come with a case.
     seconds: float = 0.0
 
     @property
@@ -117,6 +118,10 @@ class Turns:
 
 def _complete(measures: dict[str, Observation]) -> list[Observation]:
     main, *others = measures.values()
+    clocks = {side.details.get("clock") for side in main.sides if not side.problem}
+    if len(clocks) > 1:
+        for side in main.sides:
+            side.problem = side.problem or Failed(OTHER_CLOCK)
     if main.has_problem:
         return [main]
     return [main, *(each for each in others if all(side.samples for side in each.sides))]

@@ -18,6 +18,7 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, Self
 
+from ... import benchmarks
 from ..model.case import Case
 from ..model.errors import Failed, Skipped
 from ..model.figure import Figure
@@ -217,6 +218,7 @@ class WorkerProcess:
             "parent": os.getpid(),
             "home": str(self.target.home),
             "modules": list(self.target.modules),
+            "idle": str(Path(benchmarks.__path__[0], "harness", "idle.py")),
             "shared": self._shared,
             "preload": self._preloaded,
         }

@@ -14,7 +14,7 @@ import base64
 import contextlib
 import ctypes
 import functools
-import importlib
+import importlib.machinery
 import inspect
 import io
 import json
@@ -31,6 +31,7 @@ import time
 import timeit
 import traceback
 import tracemalloc
+import types
 import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -59,10 +60,12 @@ class Requests:
     """Each public method answers the request of its name."""
 
     def __init__(
-        self, suite: str, attributes: dict[str, Any], home: str, modules: list[str]
+        self, suite: str, attributes: dict[str, Any], home: str, modules: list[str], idle: str
     ) -> None:
         self._suite, self._attributes, self._scratch = suite, attributes, Path.cwd()
         self._home, self._modules = home, modules
+        self._idle: Any = types.ModuleType("idle")
+        importlib.machinery.SourceFileLoader("idle", idle).exec_module(self._idle)
         self._benchmark: Any = None
         self._harness: Any = None
         self._next_turn: dict[str, Any] = {}  # asv's settings, once a first turn has shown them
@@ -98,6 +101,8 @@ class Requests:
         self._harness = benchmark.func.__self__ if hasattr(benchmark, "accelkern") else None
         # `number = 1` is how a benchmark says that every call needs a set-up of its own.
         self._may_repeat = getattr(benchmark, "number", 1) != 1
+        is_raw = "timeraw" in type(benchmark).__name__.lower()  # it runs in another process
+        self._timer: Any = None if is_raw else getattr(benchmark, "timer", None)
         benchmark.func = _runnable(benchmark.func)
         for hooks in benchmark._setups, benchmark._teardowns:
             hooks[:] = map(_runnable, hooks)
@@ -109,7 +114,7 @@ class Requests:
 
     def turn(self) -> dict[str, float]:
         if self._harness:
-            return {"figure": self._harness.turn()}
+            return self._harness.turn()
         asked = getattr(self._benchmark, "warmup_time", -1)
         if self._next_turn:
             settings = self._next_turn
@@ -153,7 +158,15 @@ class Requests:
         self._prove_imports()
         if self._dropped:
             raise RuntimeError(f"{self._dropped.pop()}, so its work was not measured")
-        return {"details": self._harness.details() if self._harness else {}, "measures": {}}
+        if not self._harness:
+            return {"details": {}, "measures": {}}
+        self._harness.verify()
+        memory = self._harness.peak_memory()
+        details = {**self._harness.details(), "peak_memory": memory}
+        return {"details": details, "measures": {f"{k} memory": n for k, n in memory.items()}}
+
+    def kernels(self) -> list[dict[str, Any]]:
+        return self._harness.kernels()
 
     def close(self) -> None:
         benchmark, self._benchmark, self._harness = self._benchmark, None, None
@@ -175,8 +188,9 @@ class Requests:
 
     def allocated(self) -> int:
         """The bytes that one call allocates at its peak, through Python and NumPy."""
-        if not self._harness:
-            self._benchmark.redo_setup()
+        if self._harness:
+            return self._harness.peak_memory()["host"]
+        self._benchmark.redo_setup()
         tracemalloc.start()
         self._call(1, set_up=False)
         peak = tracemalloc.get_traced_memory()[1]
@@ -211,7 +225,9 @@ class Requests:
 
     def _run(self, settings: dict[str, Any]) -> dict[str, Any]:
         """Run the benchmark as asv does, with some of its attributes overridden."""
-        benchmark = self._benchmark
+        benchmark, waits = self._benchmark, self._has_background_work()
+        if waits:  # a sample ends when the device is idle, so that a forgotten wait hides nothing
+            settings = {**settings, "timer": staticmethod(self._timer_that_waits)}
         overrides = type("Overrides", (), {**self._attributes, **settings})
         benchmark._attr_sources.insert(0, overrides)
         try:
@@ -222,12 +238,22 @@ class Requests:
             raise Skipped(str(error)) from None
         finally:
             del benchmark._attr_sources[0]
+        if not waits and self._has_background_work():  # these calls were the first to start any
+            return self._run(settings)
         if not isinstance(result, dict):
             result = {"samples": [result], "number": None}
         samples = [each if isinstance(each, int) else float(each) for each in result["samples"]]
         if any(map(math.isnan, samples)):
             raise Skipped("it returned NaN")
         return {"samples": samples, "number": result["number"]}
+
+    def _has_background_work(self) -> bool:
+        is_timed_here = self._timer is not None
+        return is_timed_here and (self._idle.gpu_in_use() or self._idle.jax_in_use())
+
+    def _timer_that_waits(self) -> float:
+        self._idle.wait_for_dropped_results()
+        return self._timer()
 
     def _prove_imports(self) -> None:
         """Every module of the project must be the commit's. The benchmarks' own need not."""
@@ -344,7 +370,7 @@ def _reply(replies: TextIO, reply: dict[str, Any]) -> None:
 
 
 def main(
-    suite: str, attributes: dict[str, Any], parent: int, shared: bool, preload: str, **proof: Any
+    suite: str, attributes: dict[str, Any], parent: int, shared: bool, preload: str, **others: Any
 ) -> None:
     # Benchmarks may print and read as they like.
     lines, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
@@ -363,7 +389,7 @@ def main(
                 _fork_for_each_case(lines, replies)
 
     _aux.set_cpu_affinity_from_params(attributes)
-    requests = Requests(suite, attributes, **proof)
+    requests = Requests(suite, attributes, **others)
     for line in lines:
         request, arguments = json.loads(line)
         try:

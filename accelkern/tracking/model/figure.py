@@ -1,12 +1,17 @@
 """One case's measurement on one build."""
 
 import dataclasses
+import math
 import statistics
 from collections.abc import Sequence
 from typing import Any
 
 from .case import Case
 from .errors import Failed, Skipped
+
+# Of a normal distribution: over half its interquartile range, for one sample.
+_ERROR_OF_A_MEDIAN = 1.858
+_ERRORS_IN_95_PERCENT = 1.96
 
 
 @dataclasses.dataclass
@@ -33,6 +38,18 @@ class Figure:
             return None
         low, median, high = statistics.quantiles(self.samples, method="inclusive")
         return (high - low) / 2 / abs(median)
+
+    @property
+    def error(self) -> float | None:
+        """The standard error of `value` within its process, as a share of it."""
+        if "error" in self.details or self.noise is None:
+            return self.details.get("error")
+        return _ERROR_OF_A_MEDIAN * self.noise / math.sqrt(len(self.samples))
+
+    @property
+    def speedup_margins(self) -> dict[str, float | None]:
+        errors = self.details.get("peer_errors", {})
+        return {name: margin_of_ratio(self.error, errors.get(name)) for name in self.speedups}
 
     @property
     def remarks(self) -> list[str]:
@@ -67,8 +84,16 @@ class Figure:
             "samples": self.samples,
             "share_of_roofline": self.share_of(rooflines),
             "speedups": self.speedups,
+            "speedup_margins": self.speedup_margins,
             **({type(self.problem).__name__.lower(): str(self.problem)} if self.problem else {}),
         }
+
+
+def margin_of_ratio(first: float | None, second: float | None) -> float | None:
+    """Half the 95% interval of a ratio, from the relative errors of its two figures."""
+    if first is None or second is None:
+        return None
+    return _ERRORS_IN_95_PERCENT * math.hypot(first, second)
 
 
 def rooflines(figures: Sequence[Figure]) -> dict[str | None, float]:

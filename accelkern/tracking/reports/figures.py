@@ -14,9 +14,13 @@ from ..model.units import format_figure
 
 def line(figure: Figure) -> str:
     """A case as `asv run` lists it."""
-    noise = "" if figure.noise is None else f" ±{figure.noise:.1%}"
+    noise = plus_or_minus(figure.noise)
     remarks = [remark.partition("\n")[0] for remark in figure.remarks]
     return ": ".join([f"{figure.case.label:<60} {cell(figure)}{noise}", *remarks])
+
+
+def plus_or_minus(margin: float | None) -> str:
+    return "" if margin is None else f" ±{margin:.1%}"
 
 
 def cell(figure: Figure) -> str:
@@ -48,7 +52,8 @@ def show(terminal: Console, machine: str, figures: Sequence[Figure], notes: list
         ]
         if each.speedups:
             peers = [
-                f"{name} {format_figure(each.details['peers'][name], case.unit)} ({ratio:.2f}×)"
+                f"{name} {format_figure(each.details['peers'][name], case.unit)} "
+                f"({ratio:.2f}×{plus_or_minus(each.speedup_margins[name])})"
                 for name, ratio in each.speedups.items()
             ]
             cells += [f"{min(each.speedups.values()):.3f}", ", ".join(peers)]

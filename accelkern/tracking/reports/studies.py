@@ -8,9 +8,9 @@ from rich.console import Console, Group
 from rich.table import Table
 from rich.text import Text
 
-from ..model.figure import Figure
+from ..model.figure import Figure, margin_of_ratio
 from ..model.units import format_figure
-from .figures import cell
+from .figures import cell, plus_or_minus
 
 # The figures that differ on one axis alone, by their value on it.
 Row = dict[str, Figure]
@@ -127,19 +127,20 @@ def _columns(pivot: Pivot) -> dict[str, list[Text]]:
 def _seconds(figure: Figure | None) -> float | None:
     if figure is None or not figure.value:
         return None
-    if figure.case.unit == "GB/s":
-        return figure.details["bytes"] / figure.value / 1e9
+    if count := {"GB/s": "bytes", "GFLOP/s": "flops"}.get(figure.case.unit):
+        return figure.details[count] / figure.value / 1e9
     return figure.value
 
 
 def _ratio(figure: Figure | None, baseline: Figure, highlight: float | None) -> Text:
     seconds, baseline_seconds = _seconds(figure), _seconds(baseline)
-    if not (seconds and baseline_seconds):
+    if not (figure and seconds and baseline_seconds):
         return Text()
     ratio = seconds / baseline_seconds
+    text = f"{ratio:.2f}" + plus_or_minus(margin_of_ratio(figure.error, baseline.error))
     if highlight is not None and ratio > highlight:
-        return Text(f"* {ratio:.2f}", style="bold yellow")
-    return Text(f"{ratio:.2f}")
+        return Text(f"* {text}", style="bold yellow")
+    return Text(text)
 
 
 def _update_rate(figure: Figure | None) -> Text:

@@ -115,6 +115,8 @@ def as_json(verdict: Verdict) -> str:
             "blocks": outcome.blocks,
             "detail": outcome.detail,
             "cause": outcome.cause,
+            "clock": outcome.head.details.get("clock"),
+            "resources": _resources(outcome),
             "commands": _commands(verdict, outcome) if outcome.verdict == SLOWER else {},
         }
 
@@ -133,6 +135,23 @@ def as_json(verdict: Verdict) -> str:
         "cases": [described(outcome) for outcome in verdict.outcomes],
     }
     return json.dumps(document, indent=1, allow_nan=False) + "\n"
+
+
+def _resources(outcome: Outcome) -> dict[str, Any]:
+    """What each GPU kernel of a slower case takes of the device, on base and on head."""
+    names = {
+        "registers": "registers",
+        "spilled bytes": "local_bytes",
+        "shared bytes": "shared_bytes",
+    }
+    return {
+        title: {
+            k["name"]: {name: k[key] for name, key in names.items()}
+            for k in side.details["kernels"]
+        }
+        for title, side in (("base", outcome.base), ("head", outcome.head))
+        if "kernels" in side.details
+    }
 
 
 def _timed(verdict: Verdict) -> list[Outcome]:

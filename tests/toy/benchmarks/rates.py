@@ -12,10 +12,13 @@ class Rate(Bandwidth):
         return Job(kernel(name, "toy"), (), 1, lambda call: expect_close(call() > 0, 1, 0))
 
     def turn(self):
-        return self.job.function()
+        return {"figure": self.job.function()}
 
     def measure(self):
-        return {"samples": [self.turn() * (1 + step / 1e4) for step in range(-4, 5)], "number": 1}
+        return {
+            "samples": [self.job.function() * (1 + step / 1e4) for step in range(-4, 5)],
+            "number": 1,
+        }
 
     def details(self):
         return {"memory": False}

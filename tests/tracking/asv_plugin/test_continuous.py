@@ -5,8 +5,8 @@ from tests.projects import case, clone_of_this_project
 
 def test_halving_triad_fails_and_the_reverse_is_an_improvement(tmp_path):
     project = clone_of_this_project(tmp_path / "clone")
-    call = "_triad.run((b, c), (s,), out)"
-    project.edit("accelkern/stream/__init__.py", f"return {call}", f"{call}\n    return {call}")
+    twice = "_triad = triad\ndef triad(*arguments): return _triad(*arguments), _triad(*arguments)\n"
+    project.edit("accelkern/__init__.py", "__all__ =", twice + "__all__ =")
     project.commit("Run triad twice")
     project.git("revert", "--no-edit", "HEAD")
     # The checkout holds the fast code, so only the commit's own can show the slowdown.

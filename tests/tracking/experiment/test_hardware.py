@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from accelkern.tracking.asv_plugin.project import selection
+from accelkern.tracking.asv_plugin.project import installed_target, selection
 from accelkern.tracking.builds import tools
 from accelkern.tracking.experiment import gpu, locks, machine
 from accelkern.tracking.experiment.worker import Target
@@ -43,8 +43,23 @@ def suite(card, tmp_path, monkeypatch):
 
 
 def test_cupy_is_added_only_where_the_project_has_none(suite):
-    assert tools.missing(suite, {}) == ["cupy-cuda12x[ctk]"]
-    assert tools.missing(suite, {"cupy-cuda11x": "13"}) == []
+    assert tools.missing(suite, {}, with_cupy=True) == ["cupy-cuda12x[ctk]"]
+    assert tools.missing(suite, {"cupy-cuda11x": "13"}, with_cupy=True) == []
+
+
+@pytest.mark.parametrize(
+    ("declaration", "expected"),
+    [("pass", True), ("arrays = 'torch'", False), ("backends = ('cpu',)", False)],
+)
+def test_a_suite_gets_cupy_only_if_a_case_runs_on_it(card, tmp_path, declaration, expected):
+    (tmp_path / "__init__.py").touch()
+    (tmp_path / "mine.py").write_text(
+        "from accelkern.benchmarks.harness import Bandwidth\n"
+        "from accelkern.benchmarks.roofline import Copy\n"
+        f"class Mine(Bandwidth):\n    version = 1\n    {declaration}\n"
+        "    def prepare(self, device): ..."
+    )
+    assert tools.uses_cupy(installed_target(tmp_path)) == expected
 
 
 def test_cupy_fits_the_card_and_the_projects_own_cuda():
@@ -107,5 +122,5 @@ def test_on_a_gpu_a_slowdown_shows_its_resources_and_a_fault_fails_one_case(cupy
 
     output = project.asv("continuous", "HEAD", "-b", "(Add|Triad).*'float64', 32Mi", status=2)
     assert sorted(project.verdicts().values()) == ["failed", "slower"]
-    assert re.search(r"accelkern_copy_\w+: registers none → \d+", output)
+    assert re.search(r"accelkern_copy\w*: added, ", output)
     assert "is using the GPU" in output

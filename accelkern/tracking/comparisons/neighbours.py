@@ -1,0 +1,84 @@
+"""Lets neighbouring commits take turns, so that ratios hold when the machine changes speed."""
+
+import dataclasses
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from ..builds.builder import Builder
+from ..experiment.paired import Experiment, Settings
+from ..experiment.pairs import Turns
+from ..experiment.worker import Target
+from ..model.case import Case
+from ..model.figure import Figure
+from ..model.outcome import Outcome
+from .change import complete, same_code
+
+# Builds that are alive at once. Groups overlap by one, so each is measured 1.33 times.
+_GROUP = 4
+
+
+class Step(NamedTuple):
+    """A commit's figures, and how it compares with the commit before it, if there is one."""
+
+    commit: str
+    target: Target
+    figures: list[Figure]
+    base: str | None = None
+    outcomes: Sequence[Outcome] = ()
+
+
+def measure(
+    builder: Builder, commits: Sequence[str], cases: Sequence[Case], settings: Settings
+) -> Iterator[Step]:
+    """`commits` are newest first, and each descends from the next. So are the steps."""
+    # A figure wants less precision than a verdict, and only what looks like a change is confirmed.
+    settings = dataclasses.replace(settings, rule_out=False, precision=0.4, seconds_per_pair=0.02)
+    # The commits that build to the same code share one place in a group.
+    group: list[tuple[Target, list[str]]] = []
+    for commit in commits:
+        target = builder.target(commit)
+        if target.unbuilt:  # its neighbours are compared with each other instead
+            with target.start() as worker:
+                yield Step(commit, target, [worker.measure(case) for case in cases])
+        elif group and target.is_same_code(group[-1][0]):
+            group[-1] = target, [*group[-1][1], commit]
+        else:
+            if len(group) == _GROUP:
+                yield from _measure_group(builder, group, cases, settings, is_last=False)
+                group = group[-1:]
+            group.append((target, [commit]))
+    if group:
+        yield from _measure_group(builder, group, cases, settings, is_last=True)
+
+
+def _measure_group(
+    builder: Builder,
+    group: list[tuple[Target, list[str]]],
+    cases: Sequence[Case],
+    settings: Settings,
+    is_last: bool,
+) -> Iterator[Step]:
+    """The oldest place is left to the next group, if there is one."""
+    places = [same for _, same in group[::-1]]
+    targets = [builder.target(same[-1]) for same in places]
+    settings.say(f"Benchmarking commits {', '.join(c[:8] for same in places[::-1] for c in same)}")
+    seen = [each for found in Turns(targets).observe(cases, settings.is_enough) for each in found]
+    compared = [case for case in cases if not case.is_control]
+    for index in range(len(places))[::-1][: None if is_last else -1]:
+        target, same = targets[index], places[index]
+        figures = [each.sides[index].as_figure(each.case) for each in seen if each.case in cases]
+        for commit, base in itertools.pairwise(same):
+            outcomes = same_code(compared, target)
+            complete(outcomes, builder.environment.name, (target, target), settings)
+            yield Step(commit, target, figures, base, outcomes)
+        if index == 0:
+            yield Step(same[-1], target, figures)
+            continue
+        screens = [each.neighbours()[index - 1] for each in seen if not each.case.is_control]
+        experiment = Experiment(targets[index - 1], target, settings)
+        outcomes = experiment.run(compared, screens) if screens else []
+        if experiment.was_interrupted:
+            raise KeyboardInterrupt
+        complete(outcomes, builder.environment.name, targets[index - 1 : index + 1], settings)
+        yield Step(same[-1], target, figures, places[index - 1][0], outcomes)
