@@ -11,14 +11,14 @@ import re
 import shutil
 import sysconfig
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from ..experiment.worker import Target, WorkerProcess
 from ..model.errors import Failed, Skipped
-from ..model.outcome import Outcome
+from ..model.outcome import SLOWER, Outcome
 from ..model.units import format_figure
 from . import gpu_cause
 
@@ -52,9 +52,14 @@ def py_spy(output: Path, *options: str) -> list[str]:
     return [program, "record", "--idle", "--output", str(output), *options]
 
 
-def explain(targets: Sequence[Target], outcomes: Sequence[Outcome]) -> None:
-    """Give each of the slowdowns its `cause`. The verdict stands without it."""
-    left = list(outcomes)
+def explain(
+    targets: Sequence[Target], outcomes: Sequence[Outcome], say: Callable[[str], None]
+) -> None:
+    """Give each slowdown its `cause`. The verdict stands without it."""
+    slower = [o for o in outcomes if o.verdict == SLOWER and o.case.repeats]
+    # A timeraw_ benchmark runs in a process of its own, out of the profiler's sight.
+    if left := [o for o in slower if "timeraw" not in o.case.benchmark["name"].lower()]:
+        say(f"Profiling what got slower ({len(left)})")
     while left:  # after a failure, both workers start anew
         with (
             targets[0].start() as base,

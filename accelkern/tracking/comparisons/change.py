@@ -9,7 +9,7 @@ from ..experiment import locks
 from ..experiment.paired import Experiment, Settings
 from ..experiment.pairs import OTHER_CLOCK
 from ..experiment.worker import Target
-from ..model.case import Case, Selection
+from ..model.case import WALL, Case, Selection
 from ..model.errors import Failed, UserError
 from ..model.figure import Figure
 from ..model.outcome import FAILED, SKIPPED, SLOWER, UNCHANGED, Outcome, Side
@@ -120,9 +120,10 @@ class Comparer:
             ]
             experiment = Experiment(targets[0], targets[1], self.settings)
             outcomes = experiment.run(cases)
+        outcomes = completed(outcomes, builder.environment.name, targets)
         try:
-            if not experiment.was_interrupted:
-                complete(outcomes, builder.environment.name, targets, self.settings)
+            if self.settings.confirm and not experiment.was_interrupted:
+                cause.explain(targets, outcomes, self.settings.say)
         except KeyboardInterrupt:
             experiment.was_interrupted = True
         for side, (commit, target) in enumerate(zip((base, head), targets, strict=True)):
@@ -153,22 +154,17 @@ def same_code(cases: Sequence[Case], head: Target, edited: Sequence[Case] = ()) 
     return list(outcomes.values())
 
 
-def complete(
-    outcomes: Sequence[Outcome], environment: str, targets: Sequence[Target], settings: Settings
-) -> None:
-    """Add the environment, the packages that differ, and the causes of the slowdowns."""
+def completed(
+    outcomes: list[Outcome], environment: str, targets: Sequence[Target]
+) -> list[Outcome]:
+    """With the environment and the packages that differ, and no slowdown told twice."""
     old, new = (target.versions for target in targets)
-    differing = {
-        n: (old.get(n), new.get(n)) for n in sorted({*old, *new}) if old.get(n) != new.get(n)
-    }
+    names = sorted({*old, *new}) if old and new else []
+    differing = {n: (old.get(n), new.get(n)) for n in names if old.get(n) != new.get(n)}
     for outcome in outcomes:
-        outcome.environment = environment
-        outcome.dependencies = differing if old and new else {}
-    slower = [o for o in outcomes if o.verdict == SLOWER and o.case.repeats and settings.confirm]
-    # A timeraw_ benchmark runs in a process of its own, out of the profiler's sight.
-    if slower := [o for o in slower if "timeraw" not in o.case.benchmark["name"].lower()]:
-        settings.say(f"Profiling what got slower ({len(slower)})")
-        cause.explain(targets, slower)
+        outcome.environment, outcome.dependencies = environment, differing
+    slower = {outcome.case for outcome in outcomes if outcome.verdict == SLOWER}
+    return [o for o in outcomes if not (o.case.measure == WALL and o.case.main in slower)]
 
 
 def figures_of(outcomes: Iterable[Outcome], side: int) -> list[Figure]:

@@ -12,7 +12,8 @@ from ..experiment.worker import Target
 from ..model.case import Case
 from ..model.figure import Figure
 from ..model.outcome import Outcome
-from .change import complete, same_code
+from . import cause
+from .change import completed, same_code
 
 # Builds that are alive at once. Groups overlap by one, so each is measured 1.33 times.
 _GROUP = 4
@@ -64,13 +65,13 @@ def _measure_group(
     targets = [builder.target(same[-1]) for same in places]
     settings.say(f"Benchmarking commits {', '.join(c[:8] for same in places[::-1] for c in same)}")
     seen = [each for found in Turns(targets).observe(cases, settings.is_enough) for each in found]
+    name = builder.environment.name
     compared = [case for case in cases if not case.is_control]
     for index in range(len(places))[::-1][: None if is_last else -1]:
         target, same = targets[index], places[index]
         figures = [each.sides[index].as_figure(each.case) for each in seen if each.case in cases]
         for commit, base in itertools.pairwise(same):
-            outcomes = same_code(compared, target)
-            complete(outcomes, builder.environment.name, (target, target), settings)
+            outcomes = completed(same_code(compared, target), name, (target, target))
             yield Step(commit, target, figures, base, outcomes)
         if index == 0:
             yield Step(same[-1], target, figures)
@@ -80,5 +81,6 @@ def _measure_group(
         outcomes = experiment.run(compared, screens) if screens else []
         if experiment.was_interrupted:
             raise KeyboardInterrupt
-        complete(outcomes, builder.environment.name, targets[index - 1 : index + 1], settings)
+        outcomes = completed(outcomes, name, (targets[index - 1], target))
+        cause.explain((targets[index - 1], target), outcomes, settings.say)
         yield Step(same[-1], target, figures, places[index - 1][0], outcomes)

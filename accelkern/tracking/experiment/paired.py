@@ -8,7 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
-from ..model.case import Case
+from ..model.case import WALL, Case
 from ..model.errors import Failed
 from ..model.outcome import (
     ADDED,
@@ -30,11 +30,11 @@ from .subject import Subject
 _BASE_FAILURES = 3
 # The deviation of one pair's ratio, before a suite has shown its own.
 _HOST_LUCK, _GPU_LUCK, _MEMORY_LUCK = 0.012, 0.002, 0.002
-_FEWEST_TURNS = 6
+_FEWEST_TURNS, _FEWEST_PAIRS_IN_BUDGET = 6, 3
 _PAIRS_AFTER_SLOWDOWN = 11
 # The default budget after the screen, as seconds at least and as a multiple of the screen's time:
 # for cases that are merely not cleared yet, and for those that point to a slowdown.
-_FOR_DOUBT, _FOR_SLOWDOWNS = (20.0, 0.5), (60.0, 4.0)
+_FOR_DOUBT, _FOR_SLOWDOWNS = (20.0, 0.5), (60.0, 8.0)
 
 
 @dataclasses.dataclass
@@ -132,6 +132,9 @@ class Experiment:
             now + max(least, times * screen_seconds)
             for least, times in (_FOR_DOUBT, _FOR_SLOWDOWNS)
         )
+        # Where a process is slow to start, a few pairs of the slowest case must still fit.
+        slowest = max((seen[0].seconds for seen in self._seen.values()), default=0)
+        soft_end = max(soft_end, now + _FEWEST_PAIRS_IN_BUDGET * slowest)
         if settings.budget is not None:
             soft_end = end = self._started + settings.budget
         doubtful = {o.case: o for o, is_final in map(self._judge, self._seen) if not is_final}
@@ -215,7 +218,9 @@ class Experiment:
         change, margin = found.estimate.value, found.estimate.margin()
         outcome = Outcome(case, found.verdict, base, head, change, margin, len(sound), threshold)
         outcome.blocks = blocks
-        return outcome, found.is_final or not (settings.rule_out or abs(change) >= threshold)
+        is_moot = case.measure == WALL and self._judge(case.main)[0].verdict == SLOWER
+        is_left = not settings.rule_out and abs(change) < threshold
+        return outcome, found.is_final or is_moot or is_left
 
     def _luck_of(self, case: Case, screen: inference.Estimate) -> float | None:
         if case.repeats or case.is_memory:

@@ -228,6 +228,7 @@ class Requests:
         benchmark, waits = self._benchmark, self._has_background_work()
         if waits:  # a sample ends when the device is idle, so that a forgotten wait hides nothing
             settings = {**settings, "timer": staticmethod(self._timer_that_waits)}
+            settings.pop("sample_time", None)  # asv's own is long enough to hide the wait's cost
         overrides = type("Overrides", (), {**self._attributes, **settings})
         benchmark._attr_sources.insert(0, overrides)
         try:
