@@ -1,23 +1,21 @@
-"""asv's own explorer, fed with the dashboard's series and steps.
+"""asv's own explorer, fed with the dashboard's levels and regressions.
 
 Stock `asv publish` reads every result three times and fits its steps in pure Python, which takes
 minutes on a long history, and it drops renamed series. The pages and their data formats are asv's.
 """
 
 import shutil
+import time
 from collections import defaultdict
-from collections.abc import Iterator
-from datetime import UTC, datetime
 from html import escape
 from importlib.resources import files
-from itertools import pairwise, product
+from itertools import product
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
 import asv
 import numpy as np
-from asv import feed
 from asv.graph import Graph
 from asv.plugins.summarygrid import SummaryGrid
 from asv.plugins.summarylist import SummaryList
@@ -25,10 +23,9 @@ from asv.plugins.summarylist import SummaryList
 from ..dashboard.catalog import Benchmark
 from ..dashboard.commits import Links
 from ..dashboard.export import numbers, write_json
-from ..dashboard.findings import Finding
-from ..dashboard.overview import amount, graph_url
-from ..dashboard.series import History, Pool, Track
-from ..results.formats import VALUE
+from ..dashboard.findings import Analysis, Finding
+from ..dashboard.history import History, Machine
+from ..dashboard.trends import Trend
 
 # The places where asv's scripts take a rising figure for a worse one.
 DIRECTION_FIXES = {
@@ -53,62 +50,63 @@ THUMBNAIL_POINTS = 300
 class Plot:
     """One benchmark on one machine, with as much of asv's `Graph` as its list view needs."""
 
-    def __init__(
-        self, history: History, track: Track, benchmark: Benchmark, revision: np.ndarray
-    ) -> None:
-        self.params = {"branch": history.branch, "machine": track.name}
+    def __init__(self, history: History, machine: Machine, benchmark: Benchmark) -> None:
+        self.machine, self.benchmark = machine, benchmark
+        self.params = {"branch": history.branch, "machine": machine.name}
         self.path = Path(Graph.get_file_path(self.params, benchmark.name)).as_posix() + ".json"
-        self.benchmark = benchmark
         grid = product(*benchmark.description["params"])
-        self.cases = [history.catalog.number(benchmark, values) for values in grid]
-        self.revisions = revision[track.figures.positions]
-        self.values = np.full((len(self.revisions), len(self.cases)), np.nan)
-        for column, case in enumerate(self.cases):
-            positions, cells = track.figures.measured(case)
-            self.values[track.figures.positions.searchsorted(positions), column] = cells[:, VALUE]
-        self.steps: list[list[tuple[int, int, float, float, float]]] = [[] for _ in self.cases]
+        self.columns = {values: column for column, values in enumerate(grid)}
+        self.trends: dict[int, Trend] = {}  # by column
+        self.steps: list[list[tuple[int, int, float, float, float]]] = [[] for _ in self.columns]
+        self.thumbnails: list[tuple[np.ndarray, np.ndarray]] = []
 
     def get_steps(self) -> Any:
         return self.steps if self.benchmark.axes else self.steps[0]
 
-    def fit(self, column: int, steps: np.ndarray) -> None:
-        present = ~np.isnan(self.values[:, column])
-        positions, values = self.revisions[present], self.values[present, column]
-        cuts = positions.searchsorted(steps)
-        for left, right in pairwise(sorted({0, *cuts, len(positions)})):
-            piece = values[left:right]
-            middle = float(np.median(piece))
-            spread = float(np.abs(piece - middle).mean())
-            span = int(positions[left]), int(positions[right - 1]) + 1
-            self.steps[column].append((*span, middle, float(piece.min()), spread))
+    def write(self, folder: Path, revision: np.ndarray) -> None:
+        """Its levels, at the commits that were measured."""
+        positions = np.unique(np.concatenate([t.level.positions for t in self.trends.values()]))
+        table = np.full((len(positions), len(self.columns)), np.nan)
+        for column, trend in self.trends.items():
+            own, changes = trend.level.positions, trend.level.changes
+            table[positions.searchsorted(own), column] = trend.values(self.machine, own)
+            firsts = np.array([own[0], *(change.end for change in changes)])
+            lasts = [*(change.start for change in changes), own[-1]]
+            values, highs = (
+                trend.values(self.machine, firsts),
+                trend.interval(self.machine, firsts)[1],
+            )
+            for first, last, value, high in zip(firsts, lasts, values, highs, strict=True):
+                span = int(revision[first]), int(revision[last]) + 1
+                self.steps[column].append((*span, value, value, high - value))
+            corners = trend.level.corners()
+            self.thumbnails.append((revision[corners], np.log(trend.values(self.machine, corners))))
+        rows = numbers(table if self.benchmark.axes else table[:, 0])
+        write_json(folder / self.path, list(zip(revision[positions].tolist(), rows, strict=True)))
 
 
 def write_explorer(
-    project: dict[str, str], links: Links, branches: dict[History, list[Finding]], folder: Path
+    project: dict[str, str], links: Links, branches: list[Analysis], folder: Path
 ) -> None:
     _copy_pages(folder)
     plots: dict[str, list[Plot]] = defaultdict(list)
     regressions, described = [], {}
     revisions: dict[str, int] = {}
-    for history, findings in branches.items():
+    histories = [analysis.history for analysis in branches]
+    for history, analysis in zip(histories, branches, strict=True):
         revision = np.array([revisions.setdefault(c.hash, len(revisions)) for c in history.commits])
-        by_series = defaultdict(list)
-        for finding in findings:
-            by_series[finding.pool, finding.number].append(finding)
-        for pool, track, plot in _plots(history, revision):
+        for plot in _plots(analysis):
             benchmark = plot.benchmark
             direction = {"higher_is_better": benchmark.higher_is_better}
             described[benchmark.name] = {**benchmark.description, **direction}
-            for column, case in enumerate(plot.cases):
-                own = by_series.get((pool, case), [])
-                plot.fit(column, revision[[finding.change.end for finding in own]])
-                if entry := _regression(
-                    plot, column, [f for f in own if f.track is track], revision
-                ):
-                    regressions.append(entry)
-            rows = numbers(plot.values if benchmark.axes else plot.values[:, 0])
-            write_json(folder / plot.path, list(zip(plot.revisions.tolist(), rows, strict=True)))
+            plot.write(folder, revision)
             plots[benchmark.name].append(plot)
+            for column, trend in plot.trends.items():
+                own = [each for each in analysis.findings[trend] if each.state == "open"]
+                # asv's list has no way to say that one is in doubt.
+                own = [each for each in own if each.change.evidence != "unconfirmed"]
+                if own and trend.machine is plot.machine and not history.is_stale(trend.pool):
+                    regressions.append(_regression(plot, column, own, revision))
     for name, group in plots.items():
         write_json(
             folder / (Graph.get_file_path({"summary": ""}, name) + ".json"), _thumbnail(group)
@@ -116,10 +114,9 @@ def write_explorer(
     graphs = SimpleNamespace(get_graph_group=plots.__getitem__)
     SummaryList.publish(SimpleNamespace(html_dir=folder), None, described, graphs, revisions)
     write_json(folder / "regressions.json", {"regressions": regressions})
-    _write_feed(folder / "regressions.xml", project["project"], branches)
 
-    commits = {revisions[c.hash]: c for history in branches for c in history.commits}
-    params = [{"branch": h.branch, "machine": t.name} for h in branches for t in h.tracks]
+    commits = {revisions[c.hash]: c for history in histories for c in history.commits}
+    params = [{"branch": h.branch, "machine": m.name} for h in histories for m in h.machines]
     index = {
         **project,
         "show_commit_url": links.prefix or "#",
@@ -135,17 +132,20 @@ def write_explorer(
         "pages": PAGES,
     }
     write_json(folder / "index.json", index)
-    now = int(datetime.now(UTC).timestamp() * 1000)
+    now = int(time.time() * 1000)
     write_json(folder / "info.json", {"asv-version": asv.__version__, "timestamp": now})
 
 
-def _plots(history: History, revision: np.ndarray) -> Iterator[tuple[Pool, Track, Plot]]:
-    for pool in history.pools:
-        for track in pool.tracks:
-            measured = {history.catalog.cases[case].benchmark: None for case in track.cases}
-            for benchmark in measured:
-                if not benchmark.retired:
-                    yield pool, track, Plot(history, track, benchmark, revision)
+def _plots(analysis: Analysis) -> list[Plot]:
+    plots: dict[tuple[Machine, Benchmark], Plot] = {}
+    for trend in analysis.findings:
+        benchmark, values = trend.series
+        for machine in [] if benchmark.retired else trend.heights:
+            if (machine, benchmark) not in plots:
+                plots[machine, benchmark] = Plot(analysis.history, machine, benchmark)
+            if (column := plots[machine, benchmark].columns.get(values)) is not None:
+                plots[machine, benchmark].trends[column] = trend
+    return [plot for plot in plots.values() if plot.trends]
 
 
 def _copy_pages(folder: Path) -> None:
@@ -161,47 +161,20 @@ def _copy_pages(folder: Path) -> None:
 
 def _regression(
     plot: Plot, column: int, findings: list[Finding], revision: np.ndarray
-) -> list[Any] | None:
-    standing = [f for f in findings if f.state == "open" and np.isfinite(f.before + f.after)]
-    if not standing:
-        return None
+) -> list[Any]:
     jumps = [
-        [None if end - start == 1 else int(revision[start]), int(revision[end]), f.before, f.after]
-        for f in standing
-        for start, end in [(f.change.start, f.change.end)]
+        [None if end - start == 1 else int(revision[start]), int(revision[end]), *finding.figures]
+        for finding in findings
+        for start, end in [finding.change[:2]]
     ]
-    index = column if plot.benchmark.axes else None
-    last, best = standing[-1].after, standing[0].before
-    return [standing[0].case.name, plot.path, plot.params, index, last, best, jumps]
+    name, index = findings[0].trend.series.name, column if plot.benchmark.axes else None
+    return [name, plot.path, plot.params, index, jumps[-1][3], jumps[0][2], jumps]
 
 
 def _thumbnail(plots: list[Plot]) -> list[tuple[int, float]]:
-    """The geometric mean of all series, each interpolated over its gaps."""
-    revisions = np.unique(np.concatenate([plot.revisions for plot in plots]))
+    """The geometric mean of all levels."""
+    lines = [line for plot in plots for line in plot.thumbnails]
+    revisions = np.unique(np.concatenate([line[0] for line in lines]))
     revisions = revisions[:: len(revisions) // THUMBNAIL_POINTS + 1]
-    series = [
-        np.interp(revisions, plot.revisions[values > 0], np.log(values[values > 0]))
-        for plot in plots
-        for values in plot.values.T
-        if (values > 0).any()
-    ]
-    if not series:
-        return []
-    return list(zip(revisions.tolist(), numbers(np.exp(np.mean(series, axis=0))), strict=True))
-
-
-def _write_feed(path: Path, project: str, branches: dict[History, list[Finding]]) -> None:
-    history, findings = next(iter(branches.items()))
-    entries = []
-    for finding in findings:
-        if finding.state == "open" and not finding.case.retired:
-            commit, case = history.commits[finding.change.end], finding.case
-            title = (
-                f"{amount(finding.change.size, case.benchmark.unit)} at {commit.short}: {case.name}"
-            )
-            link = "../" + graph_url(finding.track.name, case)
-            time = datetime.fromtimestamp(commit.time, UTC)
-            identity = [case.name, finding.pool.name, commit.hash]
-            entries.append(feed.FeedEntry(title, time, link, id_context=identity))
-    entries.sort(key=lambda entry: entry.updated, reverse=True)
-    feed.write_atom(str(path), entries, "accelkern", f"{project} regressions", f"{project}.asv")
+    mean = np.mean([np.interp(revisions, *line) for line in lines], axis=0)
+    return list(zip(revisions.tolist(), numbers(np.exp(mean)), strict=True))

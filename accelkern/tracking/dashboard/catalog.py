@@ -10,6 +10,9 @@ from ..model.case import case_name
 from ..model.units import higher_is_better
 from ..results.formats import Grid, Meta, Row, Run
 
+# Ends the name under which a comparison judges the wall time of a case that a GPU's clock times.
+WALL = " [wall]"
+
 
 @dataclass(eq=False)
 class Benchmark:
@@ -42,13 +45,25 @@ class Benchmark:
         return (self.description.get("accelkern") or {}).get(key)
 
 
-class Case(NamedTuple):
+class Series(NamedTuple):
+    """One case through time, whatever it was called then."""
+
     benchmark: Benchmark
     values: tuple[str, ...]
 
     @property
     def name(self) -> str:
-        return case_name(self.benchmark.name, self.values)
+        return self.case + WALL * self.benchmark.name.endswith(WALL)
+
+    @property
+    def case(self) -> str:
+        """The name of the case that measures it."""
+        return case_name(self.benchmark.name.removesuffix(WALL), self.values)
+
+    @property
+    def is_timed_by_gpu(self) -> bool:
+        by_host = self.benchmark.declared("timed_by_host")  # None outside the harness
+        return by_host is False and self.parameters.get("backend") == "cuda"
 
     @property
     def retired(self) -> bool:
@@ -59,20 +74,24 @@ class Case(NamedTuple):
         return dict(zip(self.benchmark.axes, map(unquoted, self.values), strict=True))
 
 
+def _unit(row: Row, meta: Meta) -> str | None:
+    return meta.benchmarks.get(row.name, {}).get("unit")
+
+
 def unquoted(value: str) -> str:
     return value[1:-1] if len(value) > 2 and value[0] == value[-1] and value[0] in "'\"" else value
 
 
 class Catalog:
-    """Numbers every case that has ever been declared in the given runs, oldest run first."""
+    """Numbers the series of every case that the runs declare. They come oldest first."""
 
     def __init__(self, described: dict[str, dict[str, Any]], runs: list[Run]) -> None:
         self.benchmarks = {name: Benchmark(name, entry) for name, entry in described.items()}
-        self.cases: list[Case] = []
+        self.series: list[Series] = []
         self.by_name: dict[str, int] = {}
-        self._numbers: dict[Case, int] = {}
-        self._grids: dict[tuple[str, str | None, Grid], np.ndarray] = {}
-        self._series: dict[tuple[str, str | None, int], tuple[Benchmark, dict[str, str]]] = {}
+        self._numbers: dict[Series, int] = {}
+        self._rows: dict[tuple[Row, str | None], np.ndarray] = {}
+        self._continued: dict[tuple[Any, ...], tuple[Benchmark, dict[str, str]]] = {}
         self._renamed = {
             former["name"]: (benchmark, former.get("params") or {})
             for benchmark in self.benchmarks.values()
@@ -83,40 +102,52 @@ class Catalog:
         # Newest first: a renamed benchmark continues only the last version of its former self.
         for run in reversed(runs):
             for row in run.rows:
-                if (row.name, row.version, row.grid) not in self._grids:
-                    key = row.name, row.version, len(row.grid)
-                    if key not in self._series:
-                        self._series[key] = self._series_of(row, run.meta)
-                    numbers = self._number(row.name, row.grid, *self._series[key])
-                    self._grids[row.name, row.version, row.grid] = numbers
+                if (row, unit := _unit(row, run.meta)) not in self._rows:
+                    key = row.name, row.version, len(row.grid), unit
+                    if key not in self._continued:
+                        self._continued[key] = self._benchmark_of(row, run.meta)
+                    numbers = self._number(row.name, row.grid, *self._continued[key])
+                    self._rows[row, unit] = numbers[list(row.indices)]
                     # The list may be lost, or come from an old checkout; that must hide nothing.
-                    is_unlisted = not described and self._series[key][0].name == row.name
+                    is_unlisted = not described and self._continued[key][0].name == row.name
                     if is_unlisted or run.commit == runs[-1].commit:
                         self._keep(numbers)
 
-    def number(self, benchmark: Benchmark, values: tuple[str, ...]) -> int:
-        return self._numbers[Case(benchmark, values)]
+    def numbers(self, run: Run) -> np.ndarray:
+        """The series of each of the run's figures."""
+        each = (self._rows[row, _unit(row, run.meta)] for row in run.rows)
+        return np.concatenate([np.empty(0, int), *each])
 
-    def numbers(self, row: Row) -> np.ndarray:
-        """The case of each of the row's cells."""
-        return self._grids[row.name, row.version, row.grid][row.indices]
+    def add_wall_time(self, name: str) -> None:
+        """Gives "NAME [wall]" a series of its own, beside that of the case."""
+        if name not in self.by_name and (case := name.removesuffix(WALL)) in self.by_name:
+            main, values = self.series[self.by_name[case]]
+            title = main.name + WALL
+            like = {key: main.description[key] for key in ("params", "param_names")}
+            description = {**like, "name": title, "unit": "seconds"}
+            wall = self.benchmarks.setdefault(title, Benchmark(title, description, main.current))
+            self._number(title, main.description["params"], wall, {})
+            self.by_name[name] = self._numbers.get(Series(wall, values), -1)
 
     def _keep(self, numbers: np.ndarray) -> None:
         for number in numbers:
-            benchmark, values = self.cases[number]
+            benchmark, values = self.series[number]
             benchmark.current.add(values)
 
-    def _series_of(self, row: Row, meta: Meta) -> tuple[Benchmark, dict[str, str]]:
+    def _benchmark_of(self, row: Row, meta: Meta) -> tuple[Benchmark, dict[str, str]]:
         """The benchmark that continues a row, and the values of the axes that it has gained."""
         current = self.benchmarks.get(row.name)
+        like = current.description if current else {}
         same_axes = current is not None and len(row.grid) == len(current.axes)
-        if current and same_axes and row.version in (None, current.description.get("version")):
+        unit = _unit(row, meta)
+        is_same = same_axes and row.version in (None, like.get("version"))
+        if current and is_same and unit in (None, current.unit):
             return current, {}
         if row.name in self._renamed:
             successor, gained = self._renamed[row.name]
-            if len(row.grid) == sum(axis not in gained for axis in successor.axes):
+            kept = sum(axis not in gained for axis in successor.axes)
+            if len(row.grid) == kept and unit in (None, successor.unit):
                 return self._renamed.pop(row.name)
-        like = current.description if current else {}
         description = {
             "unit": like.get("unit", "seconds" if ".time" in row.name else ""),
             **{key: like[key] for key in ("higher_is_better",) if key in like},
@@ -128,7 +159,7 @@ class Catalog:
             description["param_names"] = [f"param{n + 1}" for n in range(len(row.grid))]
         name = row.name
         if current:
-            name = f"{row.name}@{(row.version or 'old')[:8]}"
+            name = f"{row.name}@{unit if is_same else (row.version or 'old')[:8]}"
         while name in self.benchmarks:
             name += "'"
         self.benchmarks[name] = Benchmark(name, {**description, "name": name})
@@ -141,10 +172,10 @@ class Catalog:
         for stored in product(*grid):
             kept = iter(stored)
             values = tuple(gained[a] if a in gained else next(kept) for a in benchmark.axes)
-            case = Case(benchmark, values)
-            if case not in self._numbers:
-                self._numbers[case] = len(self.cases)
-                self.cases.append(case)
-            numbers.append(self._numbers[case])
+            series = Series(benchmark, values)
+            if series not in self._numbers:
+                self._numbers[series] = len(self.series)
+                self.series.append(series)
+            numbers.append(self._numbers[series])
             self.by_name.setdefault(case_name(stored_name, stored), numbers[-1])
         return np.array(numbers, int)

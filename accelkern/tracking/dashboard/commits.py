@@ -19,14 +19,14 @@ class Commit:
         return self.hash[:8]
 
 
-def first_parents(git: Git, revisions: str) -> list[Commit]:
+def first_parents(git: Git, branch: str) -> list[Commit]:
     """The commits that a branch's tip has been, oldest first."""
     log = git.bytes_of(
         *("log", "--first-parent", "--reverse", "--no-show-signature", "--decorate=short", "-z"),
-        *("--format=%H%n%ct%n%D%n%s", "--end-of-options", revisions, "--"),
+        *("--format=%H%n%ct%n%D%n%s", git.commit(branch), "--"),
     )
     if log is None:
-        raise git.not_found(revisions)
+        raise git.not_found(branch)
     commits = []
     for position, entry in enumerate(log.decode(errors="replace").split("\0")[:-1]):
         commit, time, names, subject = entry.split("\n", 3)
@@ -40,14 +40,20 @@ class Links:
     """Addresses of commits; empty where the repository has no known home on the web."""
 
     prefix: str
+    site: str  # where the dashboard is served
 
     @classmethod
-    def of(cls, git: Git, show_commit_url: str) -> "Links":
-        if show_commit_url.startswith(("https://", "http://")):
-            return cls(show_commit_url)
+    def of(cls, git: Git, show_commit_url: str, site_url: str = "") -> "Links":
         origin = git.text_of("remote", "get-url", "origin")
-        on_github = re.search(r"(?:^|[/@])github\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$", origin)
-        return cls(f"https://github.com/{on_github[1]}/commit/" if on_github else "")
+        prefix = site = ""
+        if found := re.search(
+            r"(?:^|[/@])github\.com[:/]([\w.-]+)/([\w.-]+?)(?:\.git)?/?$", origin
+        ):
+            prefix = f"https://github.com/{found[1]}/{found[2]}/commit/"
+            site = f"https://{found[1]}.github.io/{found[2]}/"
+        if show_commit_url.startswith(("https://", "http://")):
+            prefix = show_commit_url
+        return cls(prefix, site_url.rstrip("/") + "/" if site_url else site)
 
     def commit(self, commit: Commit) -> str:
         return self.prefix and self.prefix + commit.hash

@@ -6,51 +6,21 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ..results.formats import FLAG, HIGH, LOW, VALUE
-from ..statistics.steps import figure_noise, level
+from ..results.formats import FAILED
+from ..statistics.levels import ANSWERS, Level
 from .commits import Links
-from .findings import Finding, times
-from .series import History, Pool, Table, Track
+from .findings import Analysis, Finding
+from .history import History, Machine
+from .trends import Trend
+from .words import amount, date, worse_and_better
 
-FORMAT = 1
-
-
-@dataclass(frozen=True)
-class Source:
-    """What the machine filter offers: one machine's figures, or a pool's paired ratios."""
-
-    pool: Pool
-    track: Track | None
-
-    @property
-    def name(self) -> str:
-        return self.track.name if self.track else f"{self.pool.name} (paired)"
-
-    @property
-    def slug(self) -> str:
-        return slug(self.track.name) if self.track else f"{slug(self.pool.name)}-paired"
-
-    @property
-    def table(self) -> Table:
-        return self.track.figures if self.track else self.pool.ratios
-
-    @property
-    def cases(self) -> list[int]:
-        return self.track.cases if self.track else list(self.table.cases)
-
-
-def sources(history: History) -> list[Source]:
-    """Most recently measured first."""
-    found = [Source(pool, track) for pool in history.pools for track in (*pool.tracks, None)]
-    found = [source for source in found if source.cases]
-    return sorted(found, key=lambda source: (-source.table.positions[-1], -len(source.cases)))
+FORMAT = 2
 
 
 def slug(name: str) -> str:
@@ -61,7 +31,11 @@ def slug(name: str) -> str:
 
 def write_json(path: Path, data: Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps(data, separators=(",", ":"), allow_nan=False), "utf-8")
+    path.write_text(_text(data), "utf-8")
+
+
+def _text(data: Any) -> str:
+    return json.dumps(data, separators=(",", ":"), allow_nan=False)
 
 
 def numbers(values: np.ndarray) -> list[Any]:
@@ -72,102 +46,104 @@ def numbers(values: np.ndarray) -> list[Any]:
     return np.where(np.isfinite(values), np.round(values * scale) / scale, np.array(None)).tolist()
 
 
-def export(history: History, findings: list[Finding], links: Links, folder: Path) -> None:
-    by_series = defaultdict(list)
-    for finding in findings:
-        by_series[finding.pool, finding.number].append(finding)
-    listed = []
-    for source in sources(history):
-        families, latest = defaultdict(list), []
-        for number in source.cases:
-            case = history.catalog.cases[number]
-            own = by_series[source.pool, number]
-            entry = {
-                "name": case.name,
-                "benchmark": case.benchmark.name,
-                "parameters": case.parameters,
-            }
-            if source.track:
-                series = _figures(history, source.track, number)
-                if series["value"][-1] is not None and not case.retired:
-                    latest.append({**entry, "value": series["value"][-1]})
-            else:
-                series = _chained(source.pool, number, own)
-            changes = [
-                _change(finding)
-                for finding in own
-                if finding.state != "machine" or finding.track is source.track
-            ]
-            families[case.benchmark.family].append({**entry, **series, "changes": changes})
-        files = {family: f"{source.slug}/{slug(family)}.series.json" for family in sorted(families)}
-        for family, cases in families.items():
-            write_json(folder / files[family], {"format": FORMAT, "cases": cases})
-        if source.track:
-            _write_latest(folder / source.slug / "latest.json", source.track, latest)
-        _write_table(folder / f"{source.slug}.csv", history, source)
-        listed.append(
-            {
-                "name": source.name,
-                "slug": source.slug,
-                "paired": source.track is None,
-                "families": files,
-                "positions": source.table.positions.tolist(),
-                "upgrades": source.track.upgrades if source.track else {},
-                "peers": bool(source.track and source.track.peers),
-            }
-        )
+def export(analysis: Analysis, links: Links, folder: Path) -> None:
+    history, listed = analysis.history, []
+    for pool, trends in analysis.trends.items():
+        for machine in pool.machines:
+            name, own = slug(machine.name), set(machine.numbers)
+            shown = [t for t in trends if t.number in own or t.machine is machine]
+            files = {}
+            for family, members in groupby(sorted(shown, key=_family), _family):
+                files[family] = f"{name}/{slug(family)}.series.json"
+                _write_series(folder / files[family], machine, members, analysis)
+            peers = machine.peers and {"commit": machine.peers.commit, "cases": machine.peers.cases}
+            latest = {"format": FORMAT, "cases": _latest(machine, shown), "peers": peers}
+            write_json(folder / name / "latest.json", latest)
+            _write_table(folder / f"{name}.csv", history, machine)
+            listed.append(
+                {
+                    "name": machine.name,
+                    "slug": name,
+                    "pool": pool.name,
+                    "stale": history.is_stale(pool),
+                    "families": files,
+                    "positions": pool.positions.tolist(),
+                    "upgrades": machine.upgrades,
+                    "peers": bool(peers),
+                }
+            )
     _write_index(folder / "index.json", history, links, listed)
-    write_json(
-        folder / "changes.json",
-        {"format": FORMAT, "changes": [_spelled_out(history, finding) for finding in findings]},
-    )
+    changes = [_spelled_out(history, f) for own in analysis.findings.values() for f in own]
+    write_json(folder / "changes.json", {"format": FORMAT, "changes": changes})
 
 
-def _figures(history: History, track: Track, number: int) -> dict[str, Any]:
-    positions, cells = track.figures.series(number)
-    case = history.catalog.cases[number]
+def _family(trend: Trend) -> str:
+    return trend.series.benchmark.family
+
+
+def _identity(trend: Trend) -> dict[str, Any]:
+    series = trend.series
     return {
-        "position": positions.tolist(),
-        "value": numbers(cells[:, VALUE]),
-        "low": numbers(cells[:, LOW]),
-        "high": numbers(cells[:, HIGH]),
-        "noise": round(figure_noise(times(track, number, case).times), 5),
-        "failed": {
-            position: track.runs[position].meta.failed.get(case.name, "")
-            for position in positions[cells[:, FLAG] != 0].tolist()
-        },
+        "name": series.name,
+        "benchmark": series.benchmark.name,
+        "parameters": series.parameters,
     }
 
 
-def _chained(pool: Pool, number: int, findings: list[Finding]) -> dict[str, Any]:
-    """Speed in percent of the first commit's.
+def _write_series(
+    path: Path, machine: Machine, trends: Iterable[Trend], analysis: Analysis
+) -> None:
+    """Case by case, since a long history's numbers take far more memory than their text."""
+    cases = (_text(_series(machine, trend, analysis.findings[trend])) for trend in trends)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f'{{"format":{FORMAT},"cases":[{",".join(cases)}]}}', "utf-8")
 
-    Multiplying all ratios would add up their noise too, so each is applied to the level that the
-    steps and drifts before it have left.
-    """
-    positions, cells = pool.ratios.measured(number)
-    changes = [finding.change for finding in findings if finding.state != "machine"]
-    parents = 100 * np.exp(-level(changes, positions - 1))
-    # The series starts at the first commit's parent, so that a step in the first ratio shows.
-    positions = np.concatenate([positions[:1] - 1, positions])
-    cells = np.concatenate([np.ones_like(cells[:1]), cells])
-    parents = np.concatenate([parents[:1], parents])
-    with np.errstate(divide="ignore"):
-        return {
-            "position": positions.tolist(),
-            "value": numbers(parents / cells[:, VALUE]),
-            "low": numbers(parents / cells[:, HIGH]),
-            "high": numbers(parents / cells[:, LOW]),
-            "failed": {},
-        }
+
+def _series(machine: Machine, trend: Trend, findings: list[Finding]) -> dict[str, Any]:
+    level, (tried, figures) = trend.level, machine.attempts(trend.number)
+    positions = np.union1d(level.positions, tried)
+    values = np.full(len(positions), np.nan)
+    values[positions.searchsorted(tried)] = figures
+    corners = level.corners()
+    low, high = trend.interval(machine, corners) if len(corners) else (corners, corners)
+    return {
+        **_identity(trend),
+        "position": positions.tolist(),
+        "value": numbers(values),
+        "failed": {
+            position: machine.runs[position].meta.failed.get(trend.series.name, "")
+            for position in tried[figures == FAILED].tolist()
+        },
+        "level": {
+            "position": corners.tolist(),
+            "time": np.exp(level.at(corners)).tolist(),
+            "value": numbers(trend.values(machine, corners)),
+            "low": numbers(low),
+            "high": numbers(high),
+        },
+        "answers": _answers(level, corners),
+        "methods": dict(list(machine.methods(trend.number).items())[1:]),
+        "changes": [
+            {**_change(finding), "words": amount(finding.change.size, trend.series.benchmark)}
+            for finding in findings
+        ],
+    }
+
+
+def _answers(level: Level, corners: np.ndarray) -> list[str]:
+    """A digit for each corner and each later one. Commits between corners share their answers."""
+    rows = (level.answers(base, corners[n + 1 :]) for n, base in enumerate(corners[:-1]))
+    return [(row + ord("0")).astype("u1").tobytes().decode() for row in rows]
 
 
 def _change(finding: Finding) -> dict[str, Any]:
-    change = finding.change
+    change, (_, size, margin, _) = finding.change, finding.standing
+    ratio, left, low, high = np.exp([change.size, size, size - margin, size + margin]).round(4)
     return {
         "start": change.start,
         "end": change.end,
-        "ratio": round(float(np.exp(change.size)), 4),
+        "ratio": ratio,
+        "present": {"ratio": left, "low": low, "high": high} if finding.state == "open" else None,
         "evidence": change.evidence,
         "state": finding.state,
         "note": finding.note,
@@ -176,22 +152,44 @@ def _change(finding: Finding) -> dict[str, Any]:
 
 def _spelled_out(history: History, finding: Finding) -> dict[str, Any]:
     return {
-        "case": finding.case.name,
-        "machine": finding.track.name,
+        "case": finding.trend.series.name,
+        "machine": finding.trend.machine.name,
         **_change(finding),
         "start": history.commits[finding.change.start].hash,
         "end": history.commits[finding.change.end].hash,
+        "cause": finding.cause.lines,
+        "dependencies": finding.cause.dependencies,
     }
 
 
-def _write_latest(path: Path, track: Track, cases: list[dict[str, Any]]) -> None:
-    peers = track.peers and {"commit": track.peers.commit, "cases": track.peers.cases}
-    write_json(path, {"format": FORMAT, "cases": cases, "peers": peers})
+def _latest(machine: Machine, trends: list[Trend]) -> list[dict[str, Any]]:
+    """Each case's newest level; for the twins of a study, their figures at one commit."""
+    twins = defaultdict(list)
+    for trend in trends:
+        if machine in trend.heights and not trend.series.retired:
+            axis = (trend.series.benchmark.declared("study") or {}).get("axis")
+            others = (value for key, value in trend.series.parameters.items() if key != axis)
+            twins[trend.series.benchmark, *others].append(trend)
+    latest = []
+    for own in twins.values():
+        figures = [machine.figures(trend.number) for trend in own]
+        positions, counts = np.unique(np.concatenate([f[0] for f in figures]), return_counts=True)
+        for trend, (measured, values) in zip(own, figures, strict=True):
+            at = trend.level.positions[-1]
+            value = trend.values(machine, np.array([at]))
+            if counts.max(initial=0) > 1:
+                at = positions[counts == counts.max()][-1]
+                value = values[measured == at]
+            if len(value):
+                entry = {"position": int(at), "value": numbers(value)[0]}
+                latest.append(
+                    {**_identity(trend), **entry, "is_twin": bool(counts.max(initial=0) > 1)}
+                )
+    return latest
 
 
 def _write_index(path: Path, history: History, links: Links, listed: list[dict[str, Any]]) -> None:
-    measured = {position for source in listed for position in source["positions"]}
-    measured |= {position - 1 for position in measured if position}
+    measured = {position for machine in listed for position in machine["positions"]}
     commits = {
         c.position: {"hash": c.hash, "time": c.time, "subject": c.subject, "tags": c.tags}
         for c in history.commits
@@ -203,57 +201,36 @@ def _write_index(path: Path, history: History, links: Links, listed: list[dict[s
             "axes": benchmark.axes,
             "unit": benchmark.unit,
             "higher_is_better": benchmark.higher_is_better,
+            "words": worse_and_better(benchmark),
             "retired": benchmark.retired,
             "control": bool(benchmark.declared("control")),
             "study": benchmark.declared("study"),
         }
         for name, benchmark in history.catalog.benchmarks.items()
     }
-    write_json(
-        path,
-        {
-            "format": FORMAT,
-            "commit_url": links.prefix,
-            "commits": commits,
-            "benchmarks": benchmarks,
-            "sources": listed,
-        },
-    )
+    about = {"format": FORMAT, "commit_url": links.prefix, "answers": ANSWERS}
+    write_json(path, {**about, "commits": commits, "benchmarks": benchmarks, "sources": listed})
 
 
-def _write_table(path: Path, history: History, source: Source) -> None:
-    """A row for each commit and a column for each case."""
-    positions = source.table.positions
-    columns, header = [], ["commit", "date", "subject"]
-    for number in source.cases:
-        case = history.catalog.cases[number]
-        at, cells = source.table.series(number)
-        column = np.full(len(positions), None)
-        column[positions.searchsorted(at)] = [
-            "failed" if value is None else value for value in numbers(cells[:, VALUE])
-        ]
-        columns.append(column)
-        header.append(f"{case.name} [{case.benchmark.unit if source.track else 'time ratio'}]")
-    rows = (
-        [commit.hash, date(commit.time), as_text(commit.subject), *values]
-        for position, *values in zip(positions, *columns, strict=True)
-        for commit in [history.commits[position]]
-    )
-    write_csv(path, header, rows)
-
-
-def write_csv(path: Path, header: list[str], rows: Iterable[list[Any]]) -> None:
+def _write_table(path: Path, history: History, machine: Machine) -> None:
+    """The figures as they were measured: a row for each commit and a column for each case."""
+    table = np.full((len(machine.positions), len(machine.numbers)), np.nan)
+    header = ["commit", "date", "subject"]
+    for column, number in enumerate(machine.numbers):
+        series, (positions, figures) = history.catalog.series[number], machine.attempts(number)
+        table[machine.positions.searchsorted(positions), column] = figures
+        header.append(f"{series.name} [{series.benchmark.unit}]")
     # The byte-order mark is what tells Excel that the file is UTF-8.
     with path.open("w", newline="", encoding="utf-8-sig") as file:
         writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC)
-        writer.writerow(map(as_text, header))
-        writer.writerows(rows)
+        writer.writerow(map(_as_text, header))
+        for position, row in zip(machine.positions, table, strict=True):
+            commit, cells = history.commits[position], numbers(row)
+            for column in np.flatnonzero(row == FAILED):
+                cells[column] = "failed"
+            writer.writerow([commit.hash, date(commit.time), _as_text(commit.subject), *cells])
 
 
-def as_text(cell: str) -> str:
+def _as_text(cell: str) -> str:
     """A spreadsheet would run a cell that starts like a formula."""
     return "'" + cell if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
-
-
-def date(time: float) -> str:
-    return datetime.fromtimestamp(time, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,219 +1,151 @@
 """What changed in a history, whether it still stands, and what fails now."""
 
+import contextlib
+import math
 import re
 from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from ..results.formats import ALL_FAILED, BASE, CONFIRMED, FLAG, HEAD, HIGH, LOW, TOO_NOISY, VALUE
-from ..statistics.steps import (
-    PRIOR_FIGURE_NOISE,
-    Change,
-    Figures,
-    Ratios,
-    comeback,
-    expected_noise,
-    find_changes,
-    settle,
-    steadied,
-)
-from .catalog import Case
-from .series import History, Pool, Track
+from ..builds.git import Git
+from ..model import accepted
+from ..model.errors import UserError
+from ..model.policy import Policy
+from ..results.formats import FAILED, Cause
+from ..statistics.levels import Change
+from ..statistics.regressions import Standing, standings
+from .catalog import Series
+from .history import History, Machine, Pool
+from .settings import Settings
+from .trends import Trend, trends_of
 
-DEFAULT_THRESHOLD = 0.05  # asv's own
-# Figures on either side of a change whose median is quoted as "before" and "after".
-QUOTED_FIGURES = 5
+# Another machine's gain ends a loss if it is at least this share of it.
+MOST_OF_A_LOSS = 0.75
 
-State = Literal["open", "recovered", "accepted", "gain", "machine"]
-
-
-@dataclass(frozen=True)
-class Rules:
-    """asv's `regressions_*` settings and the accepted slowdowns, for one branch."""
-
-    thresholds: dict[str, float] = field(default_factory=dict)
-    first_positions: dict[str, float] = field(default_factory=dict)
-    # Why the commits of a change may slow the named case, if they say so.
-    acceptance: Callable[[str, Change], str | None] = lambda name, change: None
-
-    def threshold(self, name: str) -> float:
-        matching = (value for key, value in self.thresholds.items() if re.match(key, name))
-        return float(np.log1p(max(matching, default=DEFAULT_THRESHOLD)))
-
-    def first_position(self, name: str) -> float:
-        matching = (value for key, value in self.first_positions.items() if re.match(key, name))
-        return max(matching, default=-1)
+State = Literal["open", "recovered", "accepted", "gain"]
 
 
 @dataclass(frozen=True)
 class Finding:
-    pool: Pool
-    track: Track  # the machine that shows it best
-    number: int
-    case: Case
-    change: Change
+    """A change of one series in one pool. An open loss has the size that is left of it."""
+
+    trend: Trend
+    standing: Standing
     state: State
-    remaining: float
-    ended_by: Change | None
     note: str
-    before: float
-    after: float
+
+    @property
+    def change(self) -> Change:
+        return self.standing.change
+
+    @property
+    def figures(self) -> tuple[float, float]:
+        """The level before it, and that with its size."""
+        before = float(self.trend.values(self.trend.machine, self.change.start))
+        is_rate = self.trend.series.benchmark.higher_is_better
+        return before, before * math.exp(-self.standing.size if is_rate else self.standing.size)
+
+    @property
+    def cause(self) -> Cause:
+        found = self.trend.pool.cause(self.trend.series.name, self.change.start, self.change.end)
+        return found or Cause([], {})
+
+
+class Analysis(NamedTuple):
+    history: History
+    trends: dict[Pool, list[Trend]]
+    findings: dict[Trend, list[Finding]]
 
 
 class Failure(NamedTuple):
-    track: Track
-    case: Case
+    machine: Machine
+    series: Series
     since: int
     message: str
 
 
-def times(track: Track, number: int, case: Case) -> Figures:
-    positions, cells = track.figures.measured(number)
-    positive = cells[:, VALUE] > 0
-    logs = np.log(cells[positive, VALUE])
-    return Figures(positions[positive], -logs if case.benchmark.higher_is_better else logs)
+def analyse(git: Git, settings: Settings, history: History) -> Analysis:
+    policy = Policy(settings.thresholds, None, history.branch)
+    position = {commit.hash: commit.position for commit in history.commits}
+    first_positions = {
+        pattern: position.get(git.commit(name), -1) if name else math.inf
+        for pattern, name in settings.first_commits.items()
+    }
+    entries = _entries(git, position, history.commits[-1].hash)
+    trends = {pool: trends_of(history, pool, policy) for pool in history.pools}
+    findings = {}
+    for trend in (trend for own in trends.values() for trend in own):
+        name = f"{trend.series.name}@{history.branch}"
+        first = max((at for key, at in first_positions.items() if re.match(key, name)), default=-1)
+        own = [each for each in standings(trend.level) if each.change.end > first]
+        findings[trend] = [_finding(trend, each, own, entries) for each in own]
+    _end_by_other_pools(findings)
+    return Analysis(history, trends, findings)
 
 
-def ratios(pool: Pool, number: int) -> Ratios:
-    positions, cells = pool.ratios.measured(number)
-    significant = (cells[:, LOW] > 1) | (cells[:, HIGH] < 1)
-    flags = cells[:, FLAG]
-    logs = np.log(cells[:, VALUE])
-    return Ratios(positions, logs, significant, flags == CONFIRMED, flags == TOO_NOISY)
+def _entries(git: Git, position: dict[str, int], tip: str) -> list[tuple[int, accepted.Entry]]:
+    """Each entry of accepted.toml with the position of the commit that added it."""
+    entries = []
+    edits = git.text_of("log", "--first-parent", "--format=%H", tip, "--", accepted.FILE)
+    for commit in edits.split()[::-1]:
+        with contextlib.suppress(UserError):  # a malformed file accepts nothing
+            added = git.accepted_between(f"{commit}^", commit)
+            entries += [(position[commit], entry) for entry in added]
+    return entries
 
 
-def find(history: History, rules: Rules) -> list[Finding]:
-    findings = []
-    for pool in history.pools:
-        numbers = sorted({number for track in pool.tracks for number in track.cases})
-        cases = {number: history.catalog.cases[number] for number in numbers}
-        controls = {
-            case.parameters.get("backend"): [times(track, number, case) for track in pool.tracks]
-            for number, case in cases.items()
-            if case.benchmark.declared("control")
-        }
-        priors = [_priors(track, cases) for track in pool.tracks]
-        for number, case in cases.items():
-            name = f"{case.name}@{history.branch}"
-            figures = [
-                times(track, number, case)._replace(prior=prior[number])
-                for track, prior in zip(pool.tracks, priors, strict=True)
-            ]
-            is_control = case.benchmark.declared("control")
-            if not is_control and (control := controls.get(case.parameters.get("backend"))):
-                figures = list(map(steadied, figures, control))
-            changes = [
-                replace(change, evidence="machine") if is_control else change
-                for change in find_changes(ratios(pool, number), figures, rules.threshold(name))
-                if change.end > rules.first_position(name)
-            ]
-            settled = settle(changes, rules.threshold(name))
-            for change, fate in zip(changes, settled, strict=True):
-                track = _witness(pool, number, change)
-                own = next(f for t, f in zip(pool.tracks, figures, strict=True) if t is track)
-                if not fate[1] and (back := comeback(own, change, rules.threshold(name))):
-                    fate = 0.0, back
-                reason = rules.acceptance(case.name, change)
-                state = _state(change, fate[1], reason)
-                note = reason if reason and state == "accepted" else _upgrades(track, change)
-                quoted = _quoted(pool, track, number, change, changes)
-                findings.append(
-                    Finding(pool, track, number, case, change, state, *fate, note, *quoted)
-                )
-    return findings
+def _finding(
+    trend: Trend, own: Standing, every: list[Standing], entries: list[tuple[int, accepted.Entry]]
+) -> Finding:
+    change, note = own.change, ""
+    if change.evidence == "unconfirmed":
+        upgrades = trend.machine.upgrades.items()
+        if texts := [text for at, text in upgrades if change.start < at <= change.end]:
+            note = f"coincides with {'; '.join(texts)}"
+    if change.size < 0 or own.ended_by:
+        return Finding(trend, own, "gain" if change.size < 0 else "recovered", note)
+    for at, entry in entries:
+        # An entry is for its own commit's loss if there is one, and else for those before it.
+        losses = [s.change for s in every if s.change.start < at <= s.change.end and s.size > 0]
+        if change.start < at and losses in ([], [change]) and entry.covers(trend.series.name):
+            return Finding(trend, own, "accepted", entry.reason)
+    return Finding(trend, own, "open", note)
 
 
-def _priors(track: Track, cases: dict[int, Case]) -> dict[int, float]:
-    """The noise of cases with the same unit and back end, or a case's spread within its runs."""
-    alike = defaultdict(list)
-    for number, case in cases.items():
-        alike[case.benchmark.unit, case.parameters.get("backend")].append(number)
-    priors = {}
-    for numbers in alike.values():
-        shared = expected_noise([times(track, number, cases[number]) for number in numbers])
-        for number in numbers:
-            cells = track.figures.measured(number)[1]
-            cells = cells[(cells[:, LOW] > 0) & (cells[:, HIGH] > 0)]
-            spread = np.log(cells[:, HIGH] / cells[:, LOW]).mean() if len(cells) else 0
-            priors[number] = min(max(shared, float(spread)), PRIOR_FIGURE_NOISE)
-    return priors
+def _end_by_other_pools(findings: dict[Trend, list[Finding]]) -> None:
+    """A loss may be undone by a commit that only its machine's successor has measured."""
+    gains = defaultdict(list)
+    for trend, own in findings.items():
+        undoing = {finding.standing.ended_by for finding in own}
+        gains[trend.number] += [f for f in own if f.state == "gain" and f.change not in undoing]
+    for trend, own in findings.items():
+        for index, loss in enumerate(own):
+            for gain in gains[trend.number] if loss.state == "open" else []:
+                is_later = gain.change.end > trend.level.positions[-1] >= loss.change.end
+                is_later &= gain.change.start >= loss.change.end
+                if is_later and -gain.change.size >= MOST_OF_A_LOSS * loss.standing.size:
+                    standing = loss.standing._replace(ended_by=gain.change)
+                    note = f"the gain was measured on {gain.trend.pool.name}"
+                    own[index] = replace(loss, standing=standing, state="recovered", note=note)
 
 
-def _upgrades(track: Track, change: Change) -> str:
-    """New versions that may explain a change, unless paired ratios already do."""
-    if change.evidence in ("paired", "drift"):
-        return ""
-    return "; ".join(text for at, text in track.upgrades.items() if change.start < at <= change.end)
-
-
-def _state(change: Change, ended_by: Change | None, reason: str | None) -> State:
-    if change.evidence == "machine":
-        return "machine"
-    if change.size < 0:
-        return "gain"
-    if ended_by:
-        return "recovered"
-    return "accepted" if reason else "open"
-
-
-def _witness(pool: Pool, number: int, change: Change) -> Track:
-    def closeness(track: Track) -> tuple[bool, int]:
-        positions = track.figures.measured(number)[0]
-        return len(positions) > 0, (change.start in positions) + (change.end in positions)
-
-    return max(pool.tracks, key=closeness)
-
-
-def _quoted(
-    pool: Pool, track: Track, number: int, change: Change, others: list[Change]
-) -> tuple[float, float]:
-    if change.evidence == "paired":
-        positions, cells = pool.ratios.measured(number)
-        cell = cells[positions.searchsorted(change.end)]
-        return float(cell[BASE]), float(cell[HEAD])
-    positions, cells = track.figures.measured(number)
-    first = max((other.end for other in others if other.end <= change.start), default=0)
-    last = min((other.start for other in others if other.start >= change.end), default=np.inf)
-    before = cells[(first <= positions) & (positions <= change.start), VALUE][-QUOTED_FIGURES:]
-    after = cells[(change.end <= positions) & (positions <= last), VALUE][:QUOTED_FIGURES]
-    if not len(before) or not len(after):
-        return np.nan, np.nan
-    return float(np.median(before)), float(np.median(after))
-
-
-def failures(history: History) -> list[Failure]:
+def failures(history: History, pool: Pool) -> list[Failure]:
     """The cases whose latest attempt, on whichever machine of a pool, failed."""
     found = []
-    for pool in history.pools:
-        latest: dict[int, tuple[int, Track]] = {}
-        for track in pool.tracks:
-            for number in track.cases:
-                position = int(track.figures.series(number)[0][-1])
-                if number not in latest or position > latest[number][0]:
-                    latest[number] = position, track
-        cases = history.catalog.cases
-        last_run = {cases[n].benchmark: at for n, (at, _) in sorted(latest.items(), key=_position)}
-        for number, (position, track) in latest.items():
-            case = cases[number]
-            positions, cells = track.figures.series(number)
-            flags = cells[:, FLAG]
-            # A broken build also marks the cases that only the full grid runs.
-            mended = flags[-1] == ALL_FAILED and last_run[case.benchmark] > position
-            if flags[-1] and not (mended or case.retired or _skipped_after(pool, case, position)):
-                since = positions[np.flatnonzero(flags == 0).max(initial=-1) + 1]
-                message = track.runs[position].meta.failed.get(case.name, "")
-                found.append(Failure(track, case, int(since), message))
+    for number in pool.numbers:
+        series = history.catalog.series[number]
+        machine = max(pool.machines, key=lambda m: m.attempts(number)[0].max(initial=-1))
+        positions, figures = machine.attempts(number)
+        if not len(figures) or figures[-1] != FAILED or series.retired:
+            continue
+        later = [run for m in pool.machines for at, run in m.runs.items() if at > positions[-1]]
+        run = machine.runs[positions[-1]]
+        # A commit that does not build says nothing of its successors, whichever cases they run.
+        is_past = later and not np.isfinite(run.figures).any()
+        if not is_past and not any(series.name in each.meta.skipped for each in later):
+            since = positions[np.flatnonzero(figures != FAILED).max(initial=-1) + 1]
+            message = run.meta.failed.get(series.name, "")
+            found.append(Failure(machine, series, int(since), message))
     return found
-
-
-def _skipped_after(pool: Pool, case: Case, position: int) -> bool:
-    name = case.name
-    later = (run for track in pool.tracks for at, run in track.runs.items() if at > position)
-    return any(name in run.meta.skipped for run in later)
-
-
-def _position(item: tuple[int, tuple[int, Track]]) -> int:
-    return item[1][0]

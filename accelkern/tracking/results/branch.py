@@ -4,7 +4,7 @@ import os
 import subprocess
 import tempfile
 import uuid
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
 
 from ..model.errors import UserError
@@ -12,6 +12,7 @@ from ..model.errors import UserError
 # Marks a branch as one of results, so that no branch of code is ever written to.
 MARKER = "ACCELKERN-RESULTS.md"
 _ABOUT = b"Raw benchmark results. `accelkern sync` reads and writes this branch.\n"
+_BLOBS_IN_MEMORY = 100
 _IDENTITY = {
     f"GIT_{role}_{field}": value
     for role in ("AUTHOR", "COMMITTER")
@@ -54,15 +55,15 @@ class Branch:
     def changed_at(self, tip: str, path: str) -> int:
         return int(self._git("log", "-1", "--format=%ct", tip, "--", f":(top){path}"))
 
-    def read(self, blobs: Iterable[str]) -> dict[str, bytes]:
-        blobs = list(blobs)
-        output = self._git("cat-file", "--batch", input="".join(f"{b}\n" for b in blobs).encode())
-        contents, at = {}, 0
-        for blob in blobs:
-            start = output.index(b"\n", at) + 1
-            end = start + int(output[at:start].split()[2])
-            contents[blob], at = output[start:end], end + 1
-        return contents
+    def read(self, blobs: list[str]) -> Iterator[bytes]:
+        """Their contents, in order."""
+        for first in range(0, len(blobs), _BLOBS_IN_MEMORY):
+            batch, end = blobs[first : first + _BLOBS_IN_MEMORY], -1
+            output = self._git("cat-file", "--batch", input="\n".join([*batch, ""]).encode())
+            for _ in batch:
+                start = output.index(b"\n", end + 1) + 1
+                end = start + int(output[end + 1 : start].split()[2])
+                yield output[start:end]
 
     def blobs_of(self, files: list[Path], store: bool = False) -> list[str]:
         paths = b"".join(os.fsencode(file.absolute()) + b"\n" for file in files)

@@ -5,7 +5,7 @@ from itertools import product
 from pathlib import PurePath
 from typing import Any
 
-from .formats import META, PAIR, PEERS
+from .formats import META, PAIR, PEERS, merged_pairs
 
 # Columns of a result that hold one entry for each case.
 _PER_CASE = ("result", "samples")
@@ -15,7 +15,7 @@ Row = dict[str, Any]
 
 def merged(path: PurePath, ours: bytes, theirs: bytes) -> bytes:
     """Of a file that describes a machine, the version on the branch stands."""
-    merges = {".json": _result, META: _meta, PAIR: _pair, PEERS: _peers}
+    merges = {".json": _result, META: _meta, PAIR: merged_pairs, PEERS: _peers}
     if path.name == "machine.json" or path.suffix not in merges:
         return theirs
     local, shared = json.loads(ours), json.loads(theirs)
@@ -27,11 +27,7 @@ def merged(path: PurePath, ours: bytes, theirs: bytes) -> bytes:
 
 def _meta(ours: Any, theirs: Any) -> Any:
     parts = {key: {**ours.get(key, {}), **v} for key, v in theirs.items() if isinstance(v, dict)}
-    return {**theirs, **parts}
-
-
-def _pair(ours: Any, theirs: Any) -> Any:
-    return {**theirs, "ratios": {**ours["ratios"], **_meta(ours["ratios"], theirs["ratios"])}}
+    return {**ours, **theirs, **parts}
 
 
 def _peers(ours: Any, theirs: Any) -> Any:

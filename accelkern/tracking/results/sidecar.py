@@ -20,7 +20,7 @@ def read(result: Path) -> dict[str, Any]:
 
 
 def update(result: Path, versions: Mapping[str, str], figures: Iterable[Figure]) -> None:
-    """Record the versions, and why each of the cases that has no figure has none."""
+    """Record the versions, how each figure was taken, and why each other case has none."""
     sidecar = read(result)
     sidecar["versions"].update(versions)
     for figure in figures:
@@ -29,7 +29,10 @@ def update(result: Path, versions: Mapping[str, str], figures: Iterable[Figure])
             "unit": case.unit,
             "param_names": list(case.params),
             "higher_is_better": case.higher_is_better,
+            "number": case.benchmark.get("number") or None,  # 0 lets asv choose
         }
+        if not figure.problem:
+            sidecar.setdefault("clocks", {})[case.name] = figure.details.get("clock") or "host"
         for key, kind in ("failed", Failed), ("skipped", Skipped):
             sidecar[key].pop(case.name, None)
             if isinstance(figure.problem, kind):

@@ -71,13 +71,13 @@ def _receive(folder: Path, branch: Branch, tip: str | None, summary: Summary) ->
     paths = [path for path in paths if _is_stored(PurePosixPath(path))]
     ours = dict(zip(paths, branch.blobs_of([folder / path for path in paths]), strict=True))
     differing = sorted(path for path in {*ours, *theirs} if ours.get(path) != theirs.get(path))
-    contents = branch.read(theirs[path] for path in differing if path in theirs)
+    contents = branch.read([theirs[path] for path in differing if path in theirs])
 
     outgoing = []
     for path in differing:
         file = folder / path
         local = file.read_bytes() if path in ours else None
-        shared = contents[theirs[path]] if path in theirs else None
+        shared = next(contents) if path in theirs else None
         if shared is not None and (reason := damage(file, shared)):
             # It may be in the format of a later release, so it is not overwritten.
             summary.problems[path] = f"unreadable on the branch, and left alone ({reason})"

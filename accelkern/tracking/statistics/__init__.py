@@ -1,1 +1,1 @@
-"""Pure functions over arrays: verdicts on ratios, and steps in a history."""
+"""Pure functions over arrays: verdicts on ratios, and the levels of a history."""

@@ -87,8 +87,16 @@ def showcase(folder):
             project.pair(
                 n,
                 lambda name, n=n: ratio(name, n) * random.normal(1, 0.003),
+                cause=[MARKUP] if n == 40 else [],
             )
+    for base, head in (0, 19), (19, 29), (0, 59):
+        between = range(base + 1, head + 1)
+        project.pair(
+            head, lambda name, at=between: np.prod([ratio(name, n) for n in at]), base=base
+        )
+    project.pair(55, lambda name: 1.04 if "time_call" in name else np.nan, verdict="too noisy")
     peers = [{"name": SLOW_TRIAD, "value": 40.0, "peers": {"NumPy": 16.0, "PyTorch": 32.0}}]
+    peers.append({"name": "stream.Small.time_call", "value": 999.96e-9, "peers": {"NumPy": 5e-7}})
     document = {"format": 1, "commit": project.hashes[-1], "cases": peers}
     project.path("box", "last.peers").write_text(json.dumps(document))
     return project

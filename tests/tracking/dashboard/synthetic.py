@@ -1,20 +1,25 @@
 """Made-up repositories and results, in the formats that asv and the plugin write."""
 
+import dataclasses
 import json
+import math
 import subprocess
+import time
 from itertools import product
 from pathlib import Path
 
-import numpy as np
 from asv.config import Config
 
 from accelkern.tracking.asv_plugin import project as asv_project
-from accelkern.tracking.asv_plugin.publish import publish
-from accelkern.tracking.model.case import case_name
+from accelkern.tracking.asv_plugin.publish import publish, settings_of
+from accelkern.tracking.dashboard.doubts import doubts
+from accelkern.tracking.model.case import case_name, cases_of
+from accelkern.tracking.model.outcome import Outcome, Side
+from accelkern.tracking.results.formats import store_pair
 
 COLUMNS = ["result", "params", "version", "started_at", "duration"]
 COLUMNS += ["stats_ci_99_a", "stats_ci_99_b", "stats_q_25", "stats_q_75"]
-START = 1_790_000_000
+START = int(time.time()) - 4 * 24 * 3600  # so that no machine is stale
 
 
 def git(folder, *arguments, **options):
@@ -42,15 +47,15 @@ def configuration(folder):
 
 
 class Project:
-    def __init__(self, folder, commits, subjects=None, accepted=None):
-        self.folder = Path(folder)
+    def __init__(self, folder, commits, subjects=None, accepted=None, start=START):
+        self.folder, self.start = Path(folder), start
         self.results, self.html = self.folder / ".asv/results", self.folder / ".asv/html"
         self.results.mkdir(parents=True)
         git(self.folder, "init", "--initial-branch=main")
         stream = b""
         for n in range(commits):
             subject = (subjects or {}).get(n, f"Change number {n}").encode()
-            committer = f"committer Test <test@example.invalid> {START + 3600 * n} +0000"
+            committer = f"committer Test <test@example.invalid> {start + 3600 * n} +0000"
             stream += f"commit refs/heads/main\n{committer}\ndata {len(subject)}\n".encode()
             stream += subject + b"\n"
             if entry := (accepted or {}).get(n):
@@ -75,20 +80,34 @@ class Project:
         return [case_name(entry["name"], values) for values in product(*entry["params"])]
 
     def measure(
-        self, n, figure, machine="box", env="py3.11", versions=None, failed=None, at=None, band=0.01
+        self,
+        n,
+        figure,
+        machine="box",
+        env="py3.11",
+        versions=None,
+        failed=None,
+        at=None,
+        clock=None,
     ):
         """Stores `figure(case name)` for every declared case at commit `n`."""
         rows = {}
         for entry in self.benchmarks:
             values = [figure(name) for name in self.cases(entry)]
-            low, high = ([v and round(v * k, 9) for v in values] for k in (1 - band, 1 + band))
-            row = [values, entry["params"], entry["version"], 1000 * (at or START + 3600 * n), 1.0]
-            broken = all(value is None for value in values)
+            low, high = ([v and round(v * k, 9) for v in values] for k in (0.99, 1.01))
+            row = [
+                values,
+                entry["params"],
+                entry["version"],
+                1000 * (at or self.start + 3600 * n),
+                1.0,
+            ]
+            broken = None in values and not any(v is not None and v == v for v in values)
             rows[entry["name"]] = [None, *row[1:]] if broken else [*row, low, high, low, high]
         result = {
             "commit_hash": self.hashes[n],
             "env_name": env,
-            "date": 1000 * (START + 3600 * n),
+            "date": 1000 * (self.start + 3600 * n),
             "params": {"machine": machine},
             "python": env[2:],
             "requirements": {},
@@ -104,30 +123,44 @@ class Project:
             "format": 1,
             "versions": {"python": env[2:], **(versions or {})},
             "benchmarks": {
-                entry["name"]: {"unit": entry["unit"], "param_names": entry["param_names"]}
+                entry["name"]: {key: entry.get(key) for key in ("unit", "param_names", "number")}
                 for entry in self.benchmarks
             },
+            "clocks": {name: clock for e in self.benchmarks for name in self.cases(e) if clock},
             "skipped": {},
             "failed": failed or {},
         }
         path.with_suffix(".meta").write_text(json.dumps(meta))
         return path
 
-    def pair(self, n, ratio, machine="box", pool=None):
-        """Stores `ratio(case name)`, the time of commit `n` over its parent's."""
-        cases = {}
-        for entry in self.benchmarks:
-            for name in self.cases(entry):
-                r = ratio(name)
+    def pair(self, n, ratio, machine="box", pool=None, base=None, suffix="", **fields):
+        """Stores `ratio(case name)`, the time of commit `n` over that of base or its parent."""
+        outcomes = []
+        for case in (case for entry in self.benchmarks for case in cases_of(entry)):
+            if not math.isnan(r := ratio(case.name)):
                 verdict = "slower" if r > 1.05 else "faster" if r < 1 / 1.05 else "unchanged"
-                base, head = (1e-6, 1e-6 * r) if entry["unit"] == "seconds" else (100.0, 100 / r)
-                if not np.isnan(r):
-                    cases[name] = [verdict, r, r / 1.02, r * 1.02, base, head]
-        document = {"format": 1, "base": self.hashes[n - 1], "head": self.hashes[n]}
-        path = self.path(machine, f"{self.hashes[n][:8]}.pair")
-        path.write_text(json.dumps({**document, "ratios": {"py3.11": cases}}))
+                sides = (1e-6, 1e-6 * r) if case.unit == "seconds" or suffix else (100.0, 100 / r)
+                outcome = Outcome(
+                    dataclasses.replace(case, name=case.name + suffix),
+                    verdict,
+                    *(Side([figure]) for figure in sides),
+                    change=math.log(r),
+                    margin=0.02,
+                    pairs=1 if verdict == "unchanged" else 4,
+                    environment="py3.11",
+                )
+                outcomes.append(dataclasses.replace(outcome, **fields))
+        base = n - 1 if base is None else base
+        folder = self.path(machine, "")
+        store_pair(folder, self.hashes[base], self.hashes[n], base == n - 1, outcomes)
         if pool:
             self.path(machine, "pool.txt").write_text(pool)
+
+    def doubts(self, machine="box"):
+        """Each as (base, head, cases)."""
+        project = asv_project.Project(self.conf)
+        found = doubts(project.git, settings_of(project), machine)
+        return [(self.hashes.index(d.base), self.hashes.index(d.head), d.cases) for d in found]
 
     def publish(self, **options):
         publish(asv_project.Project(self.conf), **options)

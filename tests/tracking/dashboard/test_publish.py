@@ -1,9 +1,8 @@
 import csv
 import json
 import math
-import re
-import shlex
-from html import unescape
+import time
+from xml.etree import ElementTree
 
 import pytest
 
@@ -31,19 +30,177 @@ def halve_at(project, at, commits=range(20), **options):
         project.measure(n, lambda case, n=n: 50 if case == ONE and n >= at else 100, **options)
 
 
+def pair_all(project, ratios, commits=range(1, 20), **options):
+    """Commit n multiplies the time of ONE by ratios[n]."""
+    for n in commits:
+        project.pair(n, lambda case, n=n: ratios.get(n, 1) if case == ONE else 1, **options)
+
+
+def badge(project):
+    return ElementTree.parse(project.html / "badge.svg").getroot().get("aria-label")
+
+
 def series(project, source=0):
     files = project.data("index.json")["sources"][source]["families"].values()
     return {case["name"]: case for file in files for case in project.data(file)["cases"]}
 
 
-def test_a_step_in_sparse_figures_is_unconfirmed_and_gives_the_find_command(project):
+def test_a_step_in_sparse_figures_is_unconfirmed_until_measuring_finds_its_commit(project):
     halve_at(project, 10, range(0, 20, 4))
     page = project.publish()
     assert project.changes() == [(ONE, 8, 12, "unconfirmed", "open")]
-    assert "1 unconfirmed regression" in page and "3 commits behind main" in page
-    *command, pattern = shlex.split(unescape(re.search("<code>(asv find.*)</code>", page)[1]))
-    assert command[2] == f"{project.hashes[8][:8]}..{project.hashes[12][:8]}"
-    assert re.search(pattern, ONE) and not re.search(pattern, TWO)
+    assert "1 unconfirmed slowdown" in page and "3 commits behind main" in page
+    assert project.doubts() == [(8, 12, [ONE]), (0, 16, [ONE, TWO])]
+    for _ in range(6):
+        for base, head, _ in project.doubts():
+            ratio = 2 if base < 10 <= head else 1
+            project.pair(head, lambda case, r=ratio: r if case == ONE else 1, base=base)
+    assert project.doubts() == [] == project.doubts("another box")
+    assert "1 open regression" in project.publish()
+    assert project.changes() == [(ONE, 9, 10, "paired", "open")]
+
+
+@pytest.mark.parametrize("outcome", [{"change": None, "verdict": "failed"}, None])
+def test_a_comparison_that_gave_no_ratio_is_not_asked_for_again(project, outcome):
+    halve_at(project, 3, range(5))
+    assert project.doubts() == [(2, 3, [ONE])]
+    project.pair(3, lambda case: 1 if outcome else math.nan, **outcome or {})
+    assert project.doubts() == [(2, 4, [ONE])]
+
+
+@pytest.mark.parametrize("way", ["figures", "a smaller gain", "a new machine", "many small gains"])
+def test_a_revert_closes_a_regression(project, way):
+    pair_all(project, {5: 1.96}, range(1, 10))
+    halve_at(project, 5, range(10))
+    project.publish()
+    assert badge(project) == "performance: 1 open regression"
+    if way == "figures":
+        project.measure(10, lambda case: 100)
+    elif way == "many small gains":
+        pair_all(project, dict.fromkeys(range(20), 0.99), range(10, 20))
+        assert project.doubts()[0] == (4, 19, [ONE])
+        pair_all(project, {}, [19], base=4)
+    else:
+        pair_all(project, {10: 1 / 1.85}, [10], machine="new" if "machine" in way else "box")
+    assert 'id="recovered"' in project.publish()
+    assert badge(project) == "performance: no open regressions"
+
+
+def test_a_regression_is_stated_at_its_present_size_with_its_cause(project):
+    cause = {"cause": ["<b>slow()</b> took 80%"], "dependencies": {"dep": ("1", "2")}}
+    pair_all(project, {5: 2.1, 9: 1.2 / 2.1}, **cause)
+    page = project.publish()
+    assert "<strong>20% slower</strong>" in page and "at first 2.1× slower" in page
+    assert "&lt;b&gt;slow()&lt;/b&gt; took 80%" in page and "dep 1 → 2" in page
+    change = project.data("changes.json")["changes"][0]
+    assert (change["ratio"], change["present"]["ratio"]) == pytest.approx((2.1, 1.2), rel=1e-3)
+
+
+def test_a_later_commit_accepts_a_regression(project):
+    for n in range(1, 20):
+        project.pair(n, lambda case, n=n: 2 if n == 10 and case == TWO else 1)
+    assert "Safer" in project.publish() and project.changes() == [
+        (TWO, 9, 10, "paired", "accepted")
+    ]
+    assert project.doubts() == [(0, 19, [ONE, TWO])]  # for drift alone
+
+
+def test_one_pair_of_processes_makes_no_regression(project):
+    pair_all(project, {5: 1.5}, pairs=1)
+    assert "No open regressions" in project.publish() and project.changes() == []
+
+
+def test_a_report_only_case_is_shown_and_leaves_the_badge_green(project):
+    project.declare(benchmark(RATE["name"], unit="bytes", size=["1"]))
+    project.conf.regressions_thresholds = {"a.Rate": None}
+    pair_all(project, {5: 1.5})
+    page = project.publish()
+    assert 'id="report-only"' in page and "50% larger" in page
+    assert badge(project) == "performance: no open regressions"
+
+
+def test_a_slower_wall_time_is_a_regression_and_other_measures_are_ignored(project):
+    pair_all(project, {})
+    for suffix in " [wall]", " [device memory]":
+        pair_all(project, {5: 1.5}, suffix=suffix)
+    assert "1 open regression" in project.publish()
+    assert project.changes() == [(f"{ONE} [wall]", 4, 5, "paired", "open")]
+    assert project.doubts()[0] == (4, 19, [ONE])
+
+
+def test_a_stale_machine_neither_holds_the_badge_red_nor_passes_for_current(tmp_path, monkeypatch):
+    project = Project(tmp_path, 20)
+    project.declare(RATE)
+    pair_all(project, {5: 2}, range(1, 10))
+    later = time.time() + 8 * 24 * 3600
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert 'id="stale"' in project.publish() and badge(project) == "performance: stale results"
+    pair_all(project, {}, [19], machine="new")
+    assert ">stale</b>" in project.publish()
+    assert badge(project) == "performance: no open regressions"
+
+
+@pytest.mark.parametrize("change", ["unit", "number", "clock"])
+def test_another_method_is_no_commits_gain_or_loss(project, change):
+    before = benchmark("a.track_it", unit="ns")
+    project.declare(before)
+    for n in range(20):
+        if n == 10:
+            project.declare(
+                before | {"unit": {"unit": "us"}, "number": {"number": 5}}.get(change, {})
+            )
+        clock = "trace" if change == "clock" and n >= 10 else None
+        project.measure(n, lambda case, n=n: 990 if n < 10 else 1, clock=clock)
+    assert "No open regressions" in project.publish() and project.changes() == []
+    found = series(project)
+    if change == "unit":
+        assert found["a.track_it@ns"]["value"] == [990] * 10
+    else:
+        assert list(found["a.track_it"]["methods"]) == ["10"]
+        assert change in found["a.track_it"]["methods"]["10"]
+
+
+def test_packages_are_followed_through_their_former_names(project):
+    project.measure(0, lambda case: 1, versions={"ml_dtypes": "1", "cupy": "13", "six": "1"})
+    project.measure(
+        1, lambda case: 1, versions={"ml-dtypes": "2", "cupy-cuda13x": "14", "six": "1"}
+    )
+    project.publish()
+    (source,) = project.data("index.json")["sources"]
+    assert source["upgrades"] == {"1": "ml-dtypes 1 → 2, cupy 13 → 14"}
+
+
+@pytest.mark.parametrize("is_named", [True, False])
+def test_a_commit_that_does_not_build_fails_only_the_cases_that_were_tried(project, is_named):
+    project.measure(18, lambda case: 100 if case == ONE else math.nan)
+    failed = {ONE: "abc does not build: one\ntwo"} if is_named else {}
+    project.measure(19, lambda case: None if case == ONE else math.nan, failed=failed)
+    page = project.publish()
+    assert "1 failing case" in page and all(message in page for message in failed.values())
+    assert [(c["name"], c["value"]) for c in project.data("box/latest.json")["cases"]] == [
+        (ONE, 100)
+    ]
+
+
+def test_a_studys_twins_are_taken_from_one_commit(project):
+    study = {"study": {"axis": "size", "baseline": "1", "highlight": None}}
+    project.declare(benchmark(RATE["name"], declared=study, size=["1", "2"]))
+    project.measure(3, lambda case: 100)
+    project.measure(9, lambda case: 50 if case == TWO else math.nan)
+    project.publish()
+    assert [(c["position"], c["value"]) for c in project.data("box/latest.json")["cases"]] == [
+        (3, 100)
+    ] * 2
+
+
+@pytest.mark.parametrize("is_damaged", [False, True])
+def test_without_results_the_site_says_so(project, is_damaged):
+    if is_damaged:
+        project.measure(0, lambda case: 1).write_text("{")
+    for _ in range(2):
+        page = project.publish()
+    assert "No results" in page and ("1 damaged file" in page) == is_damaged
+    assert project.doubts() == []
 
 
 def test_an_entry_accepts_only_the_step_of_the_commit_that_adds_it(project):
@@ -63,9 +220,7 @@ def test_an_entry_accepts_only_the_step_of_the_commit_that_adds_it(project):
 def test_a_short_history_of_a_steady_machine_shows_a_small_step(project, since):
     project.declare(benchmark(RATE["name"], size=[str(size) for size in range(10)]))
     for n in range(8):
-        project.measure(
-            n, lambda case, n=n: 3285 if case == ONE and n >= since else 3537 + n % 3, band=0.001
-        )
+        project.measure(n, lambda case, n=n: 3285 if case == ONE and n >= since else 3537 + n % 3)
     project.publish()
     assert project.changes() == [(ONE, since - 1, since, "unconfirmed", "open")]
 
@@ -93,8 +248,9 @@ def test_machines_taking_turns_make_one_history(project):
         (ONE, 14, 15, "paired", "gain"),
     ]
     names = [source["name"] for source in project.data("index.json")["sources"]]
-    chained = series(project, names.index("hosted (paired)"))[ONE]["value"]
-    assert chained == pytest.approx([100] * 7 + [100 / 1.1] * 8 + [100] * 5, rel=1e-3)
+    level = series(project, names.index("intel"))[ONE]["level"]
+    assert level["position"] == [0, 6, 7, 14, 15, 19] and len(names) == 3
+    assert level["value"] == pytest.approx([60, 60, 60 / 1.1, 60 / 1.1, 60, 60], rel=1e-3)
 
 
 def test_a_new_python_continues_the_series_and_ratios_tell_its_effect_from_a_commits(project):
@@ -105,15 +261,15 @@ def test_a_new_python_continues_the_series_and_ratios_tell_its_effect_from_a_com
     for n in range(1, 20):
         project.pair(n, lambda case: 1)
     assert "No open regressions" in project.publish()
-    assert project.changes() == [(ONE, 9, 10, "machine", "machine")]
+    assert project.changes() == []
 
 
-def test_a_step_that_the_roofline_shares_is_the_machines(project):
-    project.declare(RATE, benchmark("roofline.Copy.track_bandwidth", declared={"control": True}))
+def test_the_roofline_is_no_commits_doing(project):
+    project.declare(benchmark("roofline.Copy.track_bandwidth", declared={"control": True}))
     for n in range(20):
         project.measure(n, lambda case, n=n: 100 if n < 10 else 70)
     assert "No open regressions" in project.publish()
-    assert project.changes() == [("roofline.Copy.track_bandwidth", 9, 10, "machine", "machine")]
+    assert project.changes() == project.doubts() == []
 
 
 def test_a_matrix_of_environments_stays_apart(project):
@@ -194,7 +350,7 @@ def test_ranges_and_further_branches(project):
     halve_at(project, 10)
     git(project.folder, "branch", "release/1", project.hashes[8])
     project.conf.branches = ["main", "release/1"]
-    assert "1 unconfirmed regression" in project.publish()
+    assert "1 unconfirmed slowdown" in project.publish()
     (page,) = project.html.glob("branch-*/index.html")
     assert "No open regressions" in page.read_text()
     assert "No open regressions" in project.publish(revisions="main~5..main")
@@ -210,12 +366,15 @@ def test_the_csv_holds_the_figures_and_no_formula(project):
 
 def test_asvs_explorer_gets_the_series_and_the_direction(project):
     halve_at(project, 10)
+    pair_all(project, {10: 2})
     git(project.folder, "tag", "<b>1")
     project.publish()
     explorer = project.html / "asv"
     assert json.loads((explorer / "index.json").read_text())["tags"] == {"&lt;b&gt;1": 19}
     (entry,) = json.loads((explorer / "regressions.json").read_text())["regressions"]
-    assert entry[0] == ONE and entry[6] == [[None, 10, 100, 50]]
+    assert entry[0] == ONE and entry[6] == [
+        [None, 10, *(pytest.approx(x, 1e-4) for x in (100, 50))]
+    ]
     assert json.loads((explorer / entry[1]).read_text())[10] == [10, [50, 100]]
     assert ONE in (explorer / "regressions.xml").read_text()
     for script, fixes in DIRECTION_FIXES.items():
@@ -223,12 +382,10 @@ def test_asvs_explorer_gets_the_series_and_the_direction(project):
 
 
 def test_refusals_leave_everything_as_it_was(project):
-    with pytest.raises(UserError, match="No results"):
-        project.publish()
     halve_at(project, 10)
     page = project.publish()
     project.conf.branches = ["absent"]
-    with pytest.raises(UserError, match="no local branch absent"):
+    with pytest.raises(UserError, match="absent"):
         project.publish()
     assert (project.html / "index.html").read_text("utf-8") == page
     project.conf.html_dir = str(project.folder)
@@ -239,7 +396,11 @@ def test_refusals_leave_everything_as_it_was(project):
 @pytest.mark.parametrize("origin", ["git@github.com:o/r.git", "https://me:key@github.com/o/r"])
 def test_commit_links_follow_from_a_github_origin(project, origin):
     git(project.folder, "remote", "add", "origin", origin)
-    assert Links.of(Git(project.folder), "#").prefix == "https://github.com/o/r/commit/"
+    links = Links.of(Git(project.folder), "#")
+    assert (links.prefix, links.site) == (
+        "https://github.com/o/r/commit/",
+        "https://o.github.io/r/",
+    )
 
 
 def test_a_larger_site_or_a_clone_is_not_replaced(project):
@@ -277,7 +438,7 @@ def test_a_damaged_or_stale_list_of_benchmarks_hides_no_regression(project, list
         project.declare(listed)
     else:
         (project.results / "benchmarks.json").write_text("{")
-    assert "1 unconfirmed regression" in project.publish()
+    assert "1 unconfirmed slowdown" in project.publish()
 
 
 def test_a_case_that_left_the_grid_neither_fails_nor_regresses_for_ever(project):

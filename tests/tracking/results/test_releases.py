@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from asv.results import iter_results
 
-from accelkern.tracking.results.formats import VALUE, read_store
+from accelkern.tracking.results.formats import FAILED, read_store
 from tests.projects import Project, case
 
 RELEASE = Path(__file__).with_name("release-0.1.0")
@@ -25,11 +25,12 @@ def test_every_file_opens_whole():
     store = read_store(RELEASE / "results")
     assert not store.damaged and list(store.pools.values()) == ["hosted"]
     assert (len(store.runs), len(store.pairs), len(store.benchmarks)) == (4, 3, 3)
-    ours = {
-        (run.commit, row.name): [value for value in row.cells[:, VALUE] if value == value]
-        for run in store.runs
-        for row in run.rows
-    }
+    ours = {}
+    for run in store.runs:
+        figures = iter(run.figures)
+        for row in run.rows:
+            own = [next(figures) for _ in row.indices]
+            ours[run.commit, row.name] = [figure for figure in own if figure != FAILED]
     stock = {
         (results.commit_hash, name): [value for value in values if value and value == value]
         for results in iter_results(str(RELEASE / "results"))

@@ -4,11 +4,13 @@ import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 from asv.results import Results
 
 from accelkern.tracking.model.errors import UserError
 from accelkern.tracking.results.branch import Branch
+from accelkern.tracking.results.formats import read_store
 from accelkern.tracking.results.sync import sync
 from tests.tracking.dashboard.synthetic import Project, benchmark, git
 
@@ -75,6 +77,15 @@ def test_one_file_written_on_both_sides_keeps_every_figure(clones, remote):
     assert contents(one) == contents(two) and git(remote, "rev-parse", "results") == tip
 
 
+def test_more_files_than_are_read_at_once_all_arrive(clones, monkeypatch):
+    monkeypatch.setattr("accelkern.tracking.results.branch._BLOBS_IN_MEMORY", 3)
+    one, two = clones
+    for n in range(4):
+        one.measure(n, lambda case, n=n: n + 1)
+    run(one)
+    assert len(run(two).received) == 9 and contents(one) == contents(two)
+
+
 def test_a_stale_list_of_benchmarks_does_not_replace_a_newer_one(clones):
     one, two = clones
     one.declare(benchmark("new.track_rate"))
@@ -96,6 +107,25 @@ def test_damage_and_deletion_do_not_spread(clones):
     summary = run(one)
     assert len(summary.problems) == 2 and summary.sent == 1  # the third commit's sidecar
     assert before.items() <= contents(one).items()
+
+
+def test_pairs_of_both_formats_and_of_any_two_commits_are_merged(clones):
+    one, two = clones
+    old = {f"a.track_rate({n})": ["slower", 3, 2.9, 3.1, 90, 30] for n in (1, 2)}
+    document = {
+        "format": 1,
+        "base": one.hashes[0],
+        "head": one.hashes[1],
+        "ratios": {"py3.11": old},
+    }
+    one.path("box", f"{one.hashes[1][:8]}.pair").write_text(json.dumps(document))
+    two.pair(1, lambda case: 2 if case.endswith("(2)") else math.nan)
+    two.pair(3, lambda case: 4, base=0)
+    for clone in one, two, one:
+        run(clone)
+    assert contents(one) == contents(two) and not any(run(clone).sent for clone in clones)
+    found = {pair.head: np.exp(pair.ratios["size"]) for pair in read_store(one.results).pairs}
+    assert found[one.hashes[1]] == pytest.approx([3, 2]) and len(found[one.hashes[3]]) == 3
 
 
 def test_a_branch_of_code_is_left_alone(clones, remote):

@@ -1,66 +1,80 @@
-import { amount, caseLink, commitLink, el, figure, groups, index, load, short, show, timeRatio } from "./page.js";
+// Looks up, for each case, the answer that publishing stored for two commits.
+import { amount, caseLink, commitLink, cornerAt, el, figure, groups, index, load, short, show } from "./page.js";
 
-// Two figures differ once they are 5% apart, and three standard deviations of their difference.
-const apart = (noise) => Math.max(Math.log(1.05), 3 * Math.SQRT2 * noise);
-const SECTIONS = { failed: "Failed", slower: "Slower", faster: "Faster", same: "Within noise", single: "Measured at one commit only" };
+// By answer: the heading, its colour, and what it means. Those without a colour are folded.
+const SECTIONS = {
+  failed: ["Failed", "bad", ""],
+  slower: ["Worse", "bad", "Confirmed by paired runs."],
+  "seems slower": ["Seems worse", "warn", "No paired run has confirmed this for these two commits."],
+  faster: ["Better", "good", "Confirmed by paired runs."],
+  "seems faster": ["Seems better", "warn", "No paired run has confirmed this for these two commits."],
+  "too noisy": ["Too noisy to tell", "muted", "A paired run between these commits could not decide."],
+  "no ratio": ["Not compared", "", "Some of these commits have no paired ratio, and the figures show no step beyond their noise."],
+  unchanged: ["Unchanged", "", "Paired runs cover these commits, and found no change of the threshold's size."],
+  single: ["Measured at one commit only", "", ""],
+};
+const OPPOSITE = { slower: "faster", faster: "slower", "seems slower": "seems faster", "seems faster": "seems slower" };
 
 show(async (filters) => {
-  const asked = filters.query.get("head");
-  const measures = (source) => source.positions.some((x) => index.commits[x].hash === asked);
+  for (const side of ["base", "head"]) {
+    const asked = filters.query.get(side)?.toLowerCase();
+    const found = Object.values(index.commits).filter(({ hash, tags }) => asked && (hash.startsWith(asked) || tags.includes(asked)));
+    if (found.length === 1) filters.query.set(side, found[0].hash);
+  }
+  const measures = (source) => source.positions.some((x) => index.commits[x].hash === filters.query.get("head"));
   const source = filters.source(index.sources.toSorted((a, b) => measures(b) - measures(a)));
   const files = await Promise.all(Object.values(source.families).map(load));
-  let cases = files.flatMap((file) => file.cases);
+  let cases = files.flatMap((file) => file.cases).filter((item) => !index.benchmarks[item.benchmark].control);
 
-  const positions = source.paired ? [source.positions[0] - 1, ...source.positions] : source.positions;
-  const options = positions.toReversed().map((x) => index.commits[x]).map((commit) =>
+  const options = source.positions.toReversed().map((x) => index.commits[x]).map((commit) =>
     [commit.hash, [short(commit), ...commit.tags, commit.subject].join("  ")]);
-  const missing = ["base", "head"].map((name) => filters.query.get(name)).filter((hash) => hash && !options.some(([known]) => known === hash));
-  const headAt = Math.max(0, options.findIndex(([hash]) => hash === asked));
+  const headAt = Math.max(0, options.findIndex(([hash]) => hash === filters.query.get("head")));
   const hashes = [
     filters.choose("base", "Base", options, (options[headAt + 1] ?? options[headAt])[0]),
     filters.choose("head", "Head", options),
   ];
-  const [base, head] = hashes.map((hash) => positions.find((x) => index.commits[x].hash === hash));
+  const [base, head] = hashes.map((hash) => source.positions.find((x) => index.commits[x].hash === hash));
   cases = filters.narrow(cases, "family", "Family", (item) => index.benchmarks[item.benchmark].family);
-  const rows = filters.axes(cases, ["backend"]).flatMap((item) => compare(item, base, head, source) ?? []);
-  const byKind = new Map(groups(rows.sort((a, b) => b.weight - a.weight), (row) => row.kind));
+  const rows = filters.axes(cases, ["backend"]).flatMap((item) => lookUp(item, base, head) ?? []);
+  const byAnswer = new Map(groups(rows.sort((a, b) => weight(b) - weight(a)), (row) => row.answer));
 
   return [
-    missing.length > 0 && el("p.warn", {}, `Not measured on this machine: ${missing.map((hash) => hash.slice(0, 8)).join(", ")}. Other commits are shown.`),
     el("ul.card.list", {}, [["Base", base], ["Head", head]].map(([side, x]) =>
-      el("li", {}, el("span", {}, el("span.tag", {}, side), " ", commitLink(index.commits[x], source), " ", index.commits[x].subject)))),
-    Object.entries(SECTIONS).filter(([kind]) => byKind.has(kind)).map(([kind, heading]) =>
-      el("section", { id: kind }, el("h2", {}, heading, " ", el("span.count", {}, byKind.get(kind).length)), el("p.about"),
-        el("ul.card.compared", {}, byKind.get(kind).map((row) => row.node)))),
+      el("li", {}, el("span.tag", {}, side), " ", commitLink(index.commits[x], source), " ", index.commits[x].subject))),
+    Object.entries(SECTIONS).filter(([answer]) => byAnswer.has(answer)).map(([answer, [heading, tone, about]]) => {
+      const list = el("ul", {}, byAnswer.get(answer).map((row) => line(row, source, tone)));
+      return el("section", { id: answer.replace(" ", "-") },
+        el("h2", {}, heading, " ", el("span.count", {}, byAnswer.get(answer).length)), el("p.about", {}, about),
+        tone ? el("div.card.compared", {}, list) : el("details.card.compared", {}, el("summary", {}, "Show the cases"), list));
+    }),
   ];
 });
 
-function compare(item, base, head, source) {
-  const benchmark = index.benchmarks[item.benchmark];
-  const [before, after] = [base, head].map((x) => item.value[item.position.indexOf(x)]);
-  if (before === undefined && after === undefined) return null;
-  const row = (kind, weight, figures, size, tag) => ({
-    kind, weight,
-    node: el("li.finding", {}, el("div.what", {}, caseLink(item, source)), el("span.figures", {}, figures),
-      el(`strong.size.${{ failed: "bad", slower: "bad", faster: "good" }[kind] ?? "muted"}`, {}, size), tag),
-  });
-  const quote = (value) => (value === undefined ? "not run" : value === null ? "failed" : figure(value, benchmark.unit));
-  const figures = source.paired ? "" : `${quote(before)} → ${quote(after)}`;
-  if (after === null) return row("failed", 0, figures, "failed");
-  if (before === null || before === undefined || after === undefined) return row("single", 0, figures);
+const weight = ({ ratio }) => Math.abs(Math.log(ratio ?? 1));
 
-  const [first, last] = [Math.min(base, head), Math.max(base, head)];
-  const between = item.changes.filter((change) => change.start < last && first < change.end);
-  // A drift counts by the share of its commits that lie between the two.
-  const sum = (changes) => Math.sign(head - base) * changes.reduce((total, { start, end, ratio }) =>
-    total + (Math.log(ratio) * (Math.min(end, last) - Math.max(start, first))) / (end - start), 0);
-  const proven = sum(between.filter(({ evidence }) => evidence === "paired" || evidence === "drift"));
-  const size = source.paired ? sum(between) : Math.log(timeRatio(benchmark, before, after));
-  if (!Number.isFinite(size)) return row(before === after ? "same" : "single", 0, figures);
-  const confirmed = proven * size > 0 && Math.abs(proven) > Math.max(0.015, Math.abs(size) / 2);
-  const words = amount(Math.exp(size), benchmark.unit);
-  if (!confirmed && Math.abs(size) < apart(item.noise ?? 0)) return row("same", Math.abs(size), figures, words);
-  const ofMachine = benchmark.control || between.some(({ evidence }) => evidence === "machine");
-  const tag = confirmed ? el("span.tag", {}, "confirmed") : el("span.tag.warn", {}, ofMachine ? "machine" : "unconfirmed");
-  return row(size > 0 ? "slower" : "faster", Math.abs(size), figures, words, tag);
+/** The answer, the ratio where there is a change, and the level or a word for either commit. */
+export function lookUp(item, base, head) {
+  const { level } = item;
+  const measured = [base, head].map((x) => item.value[item.position.indexOf(x)]);
+  const figures = [base, head].map((x, side) =>
+    measured[side] === undefined ? "not run" : x in item.failed ? "failed"
+      : measured[side] !== null && measured[side] <= 0 ? measured[side] : level.value[cornerAt(level, x)] ?? "");
+  const row = (answer, ratio) => ({ item, answer, ratio, figures });
+  if (figures.every((each) => each === "not run")) return null;
+  if (figures[1] === "failed") return row("failed");
+  if (figures.includes("not run") || figures[0] === "failed") return row("single");
+  if (base === head) return row("unchanged");
+  if (measured.some((value) => value !== null && value <= 0)) return row("no ratio");
+  const [first, last] = [cornerAt(level, Math.min(base, head)), level.position.findIndex((x) => x >= Math.max(base, head))];
+  const answer = index.answers[item.answers[first][last - first - 1]];
+  if (!(answer in OPPOSITE)) return row(answer);
+  return row(base < head ? answer : OPPOSITE[answer], level.time[cornerAt(level, head)] / level.time[cornerAt(level, base)]);
+}
+
+function line({ item, answer, ratio, figures }, source, tone) {
+  const benchmark = index.benchmarks[item.benchmark];
+  const texts = figures.map((each) => (typeof each === "number" ? figure(each, benchmark.unit) : each));
+  return el("li.finding", {}, el("div.what", {}, caseLink(item, source)),
+    el("span.figures", {}, texts[0] === texts[1] ? texts[0] : texts.join(" → ")),
+    el(`strong.size.${tone || "muted"}`, {}, ratio ? amount(ratio, benchmark) : answer !== "single" && answer));
 }

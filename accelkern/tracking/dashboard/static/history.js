@@ -1,158 +1,159 @@
-import { amount, commitLink, commitUrl, el, figure, groups, index, label, load, short, show, title, unique, varying } from "./page.js";
+import { commitLink, cornerAt, el, figure, groups, index, label, load, short, show, title, unique, varying } from "./page.js";
 import { chart, colour, facets, faded, legend, plain, theme, valueAxis } from "./chart.js";
 
-const EVIDENCE = { paired: "confirmed", drift: "slow drift", unconfirmed: "unconfirmed", machine: "the machine, not a commit" };
+const EVIDENCE = { paired: "confirmed", drift: "confirmed drift", unconfirmed: "unconfirmed" };
 const NOTES_SHOWN = 4;
+// No machine is called this, since its name is a folder's.
+const ALL = "*";
 
 show(async (filters) => {
-  const source = filters.source(index.sources);
-  const families = Object.keys(source.families);
+  const one = filters.source(index.sources, ...(index.sources.length > 1 ? [[ALL, "All machines"]] : []));
+  const sources = one ? [one] : index.sources;
+  const families = unique(sources.flatMap((source) => Object.keys(source.families)));
   const isControl = (family) => Object.values(index.benchmarks).some((b) => b.family === family && b.control);
   const family = filters.choose("family", "Family", families.map((name) => [name]), families.find((name) => !isControl(name)));
-  let { cases } = await load(source.families[family]);
+  let cases = (await Promise.all(sources.filter((source) => source.families[family]).map(async (source) =>
+    (await load(source.families[family])).cases.map((item) => ({ ...item, source }))))).flat();
   const names = unique(cases.map((item) => item.benchmark));
   const options = names.map((name) => [name, title(name).replace(`${family}.`, "") + (index.benchmarks[name].retired ? " (retired)" : "")]);
   const benchmark = filters.choose("benchmark", "Benchmark", names.length > 1 ? [["", "All"], ...options] : options);
   cases = filters.axes(cases.filter((item) => !benchmark || item.benchmark === benchmark));
-  const spans = [30, 100, 300].filter((span) => span < source.positions.length);
+  const positions = ascending(sources.flatMap((source) => source.positions));
+  const spans = [30, 100, 300].filter((span) => span < positions.length);
   const last = filters.choose("last", "Commits", [["", "All"], ...spans.map((span) => [`${span}`, `Last ${span}`])]);
-  const from = last ? source.positions.at(-last) : 0;
 
+  // The machine is the last axis, so that a case's machines end up in one chart.
+  if (!one) cases = cases.map((item) => ({ ...item, parameters: { ...item.parameters, [ALL]: item.source.name } }));
   const panels = groups(cases, (item) => item.benchmark)
-    .flatMap(([name, own]) => facets(own, index.benchmarks[name].axes))
-    .map((part) => panel(part, source, from));
-  const about = source.paired
-    ? "Speed relative to the first commit, from each commit's paired ratio to its parent. The band is that ratio's interval."
-    : "The band spans the middle half of a run's samples. Dotted lines mark a new driver, Python or library.";
-  return [el("p.about", {}, about, " Click a point to open its commit, or use the arrow keys and Enter."), el("div.grid", {}, panels)];
+    .flatMap(([, own]) => facets(own, Object.keys(own[0].parameters)))
+    .map((part) => panel(part, last ? positions.at(-last) : 0));
+  return [
+    el("p.about", {}, "The line is the level, with its 95% interval as a band; the faint points are single runs. ",
+      "Dotted lines mark a new method, driver or package. Click a point, or use the arrow keys, for its value and commit."),
+    el("div.grid", {}, panels),
+  ];
 });
 
+const ascending = (values) => unique(values).sort((a, b) => a - b);
+const day = (commit) => new Date(commit.time * 1000).toISOString().slice(0, 10);
+
 function tone(change) {
-  if (change.state === "gain") return "good";
-  if (change.state !== "open") return "muted";
-  return change.evidence === "unconfirmed" ? "warn" : "bad";
+  if (change.evidence === "unconfirmed") return "warn";
+  return { gain: "good", open: "bad" }[change.state] ?? "muted";
 }
 
-function panel(cases, source, from) {
+function lineOf(item, name, from) {
+  const { level, source } = item;
+  const since = (entries) => Object.entries(entries).map(([x, text]) => [+x, text]).filter(([x]) => x >= from);
+  const points = item.position.map((x, at) => {
+    const corner = x in item.failed || x > level.position.at(-1) ? -1 : cornerAt(level, x);
+    const [y, low, high] = [level.value, level.low, level.high].map((column) => column[corner] ?? null);
+    return { x, y, low, high, measured: item.value[at], failed: x in item.failed };
+  });
+  return {
+    name, source,
+    points: points.filter((point) => point.x >= from),
+    changes: item.changes.filter((change) => change.end >= from),
+    failed: since(item.failed),
+    marks: [...since(item.methods).map(([x, text]) => [x, "new method", text]), ...since(source.upgrades).map(([x, text]) => [x, "new versions", text])],
+  };
+}
+
+function reading({ y, measured, failed }, unit) {
+  if (failed) return "failed";
+  return [y !== null && figure(y, unit), measured !== null && `(this run: ${figure(measured, unit)})`].filter(Boolean).join(" ");
+}
+
+function panel(cases, from) {
   const benchmark = index.benchmarks[cases[0].benchmark];
   const free = varying(cases);
-  const fixed = label(cases[0], benchmark.axes.filter((axis) => !free.includes(axis)));
-  const lines = cases.map((item) => ({
-    name: label(item, free),
-    changes: item.changes.filter((change) => change.end >= from),
-    failed: Object.entries(item.failed).filter(([position]) => position >= from),
-    points: item.position
-      .map((x, at) => ({ x, y: item.value[at], low: item.low[at], high: item.high[at] }))
-      .filter((point) => point.x >= from),
-  }));
-  const unit = source.paired ? "%" : benchmark.unit;
-  const direction = source.paired || benchmark.higher_is_better ? "higher is better" : "lower is better";
+  const fixed = label(cases[0], Object.keys(cases[0].parameters).filter((axis) => !free.includes(axis)));
+  const lines = cases.map((item) => lineOf(item, label(item, free), from));
+  const xs = ascending(lines.flatMap((line) => line.points.map((point) => point.x)));
   const heading = title(cases[0].benchmark);
   const readout = el("output");
-  const picture = chart(`History of ${heading} ${fixed}`, () => plot(lines, source, unit, benchmark), (node) => {
-    node.on("plotly_click", ({ points }) => location.assign(commitUrl(index.commits[points[0].x], source)));
-  });
-  steerByKeys(picture, readout, lines, source, unit);
-  return el("article.card.panel", {},
-    el("h3", {}, heading, " ", benchmark.retired && el("span.tag", {}, "retired")),
-    el("small", {}, [fixed, direction].filter(Boolean).join(" · ")),
-    legend(lines.map((line) => line.name)), picture, readout, notes(lines, source, benchmark, from));
-}
-
-function plot(lines, source, unit, benchmark) {
-  const hover = (x, ...texts) => {
-    const commit = index.commits[x];
-    const subject = commit.subject.length > 64 ? `${commit.subject.slice(0, 63)}…` : commit.subject;
-    const rest = [`${short(commit)} · ${new Date(commit.time * 1000).toISOString().slice(0, 10)}`, ...texts, source.upgrades[x]];
-    return [`<b>${plain(subject)}</b>`, ...rest.filter(Boolean).map(plain)].join("<br>");
-  };
-  const values = lines.flatMap((line) => line.points.map((point) => point.y)).filter((y) => y !== null);
-  const floor = values.length ? values.reduce((a, b) => Math.min(a, b)) : 1;
-  const [bands, curves, marks, shapes, annotations] = [[], [], [], [], []];
-  lines.forEach(({ name, points, changes, failed }, line) => {
-    const banded = points.filter((point) => point.low !== null && point.high !== null);
-    bands.push({
-      x: [...banded, ...banded.toReversed()].map((point) => point.x),
-      y: [...banded.map((point) => point.high), ...banded.toReversed().map((point) => point.low)],
-      mode: "none", fill: "toself", fillcolor: faded(colour(line)), hoverinfo: "skip",
-    });
-    const describe = ({ x, y }) => hover(x, y === null ? "" : `${figure(y, unit)}  ${name}`,
-      ...changes.filter((change) => change.end === x).map((change) => `${amount(change.ratio, benchmark.unit)}, ${EVIDENCE[change.evidence]}`));
-    curves.push({
-      x: points.map((point) => point.x), y: points.map((point) => point.y), hovertext: points.map(describe), hoverinfo: "text",
-      mode: points.length > 80 ? "lines" : "lines+markers",
-      line: { color: colour(line), width: points.length > 200 ? 1 : 1.8 }, marker: { size: 5 },
-    });
-    for (const change of changes) {
-      const point = points.find(({ x, y }) => x >= change.end && y !== null);
-      if (!point) continue;
-      const color = theme(tone(change));
-      const hollow = ["unconfirmed", "machine"].includes(change.evidence) ? "-open" : "";
-      marks.push({
-        x: [point.x], y: [point.y], mode: "markers", hoverinfo: "skip", cliponaxis: false,
-        marker: { symbol: `diamond${hollow}`, size: 12, color, line: { width: 2, color: theme("card") } },
-      });
-      shapes.push({ type: "rect", layer: "below", yref: "paper", y0: 0, y1: 1, x0: change.start, x1: change.end, fillcolor: color, opacity: 0.12, line: { width: 0 } });
-    }
-    marks.push({
-      x: failed.map(([x]) => +x), y: failed.map(() => floor), hovertext: failed.map(([x]) => hover(x, `failed  ${name}`)), hoverinfo: "text",
-      mode: "markers", marker: { symbol: "x", size: 9, color: theme("bad") },
-    });
-  });
-  const xs = unique(lines.flatMap((line) => line.points.map((point) => point.x))).sort((a, b) => a - b);
-  for (const [x, text] of Object.entries(source.upgrades).filter(([x]) => x > xs[0] && x <= xs.at(-1))) {
-    shapes.push({ type: "line", yref: "paper", y0: 0, y1: 1, x0: +x, x1: +x, line: { color: theme("muted"), width: 1, dash: "dot" } });
-    annotations.push({ x: +x, y: 1, yref: "paper", yanchor: "bottom", showarrow: false, text: plain(text.split(" ")[0]), hovertext: plain(text), font: { size: 11 } });
-  }
-  const room = (xs.at(-1) - xs[0]) * (innerWidth < 500 ? 0.45 : 0.24);
-  const ticks = xs.reduceRight((kept, x) => (kept[0] - x < room ? kept : [x, ...kept]), []);
-  const tick = (commit) => `${plain(commit.tags[0] ?? short(commit))}<br>${new Date(commit.time * 1000).toISOString().slice(0, 10)}`;
-  return {
-    traces: [...bands, ...curves, ...marks],
-    shapes: groups(shapes, JSON.stringify).map(([, [shape]]) => shape),
-    annotations,
-    xaxis: { tickvals: ticks, ticktext: ticks.map((x) => tick(index.commits[x])), tickangle: 0, ticklabeloverflow: "allow", tickfont: { size: 11 } },
-    yaxis: valueAxis(values, source.paired ? "% of first speed" : unit, false),
-  };
-}
-
-function steerByKeys(node, readout, lines, source, unit) {
-  const xs = unique(lines.flatMap((line) => line.points.map((point) => point.x))).sort((a, b) => a - b);
   let at = xs.length;
-  node.tabIndex = 0;
-  node.setAttribute("role", "application");
-  node.addEventListener("keydown", (event) => {
-    if (event.key === "Enter" && at < xs.length) location.assign(commitUrl(index.commits[xs[at]], source));
+  function select(next) {
+    at = Math.max(0, Math.min(xs.length - 1, next));
+    const commit = index.commits[xs[at]];
+    readout.replaceChildren(el("div", {}, commitLink(commit, lines[0].source), " ", commit.subject, lines.map(({ name, points }) =>
+      points.filter(({ x }) => x === xs[at]).map((point) => el("div", {}, `${name} ${reading(point, benchmark.unit)}`)))));
+  }
+  const picture = chart(`History of ${heading} ${fixed}`, () => plot(lines, xs, benchmark.unit), (node) =>
+    node.on("plotly_click", ({ points }) => select(xs.indexOf(points[0].x))));
+  picture.tabIndex = 0;
+  picture.setAttribute("role", "application");
+  picture.addEventListener("keydown", (event) => {
+    if (event.key === "Enter") readout.querySelector("a")?.click();
     const step = { ArrowLeft: -1, ArrowRight: 1, Home: -Infinity, End: Infinity }[event.key];
     if (!step || !xs.length) return;
     event.preventDefault();
-    at = Math.max(0, Math.min(xs.length - 1, at + step));
-    const commit = index.commits[xs[at]];
-    const found = lines.map((line) => line.points.findIndex((point) => point.x === xs[at]));
-    const figures = lines.flatMap(({ name, points }, line) => {
-      const point = points[found[line]];
-      return point ? [`${name} ${point.y === null ? "failed" : figure(point.y, unit)}`] : [];
-    });
-    readout.textContent = `${short(commit)} ${commit.subject}: ${figures.join(", ")}`;
-    const line = found.findIndex((point) => point >= 0);
-    if (node.data) Plotly.Fx.hover(node, [{ curveNumber: lines.length + line, pointNumber: found[line] }]);
+    select(at + step);
   });
+  return el("article.card.panel", {},
+    el("h3", {}, heading, " ", benchmark.retired && el("span.tag", {}, "retired")),
+    el("small", {}, [fixed, `${benchmark.higher_is_better ? "higher" : "lower"} is better`].filter(Boolean).join(" · ")),
+    legend(lines.map((line) => line.name)), picture, readout, notes(lines));
+}
+
+function plot(lines, xs, unit) {
+  const values = lines.flatMap((line) => line.points.flatMap((point) => [point.y, point.measured])).filter((y) => y !== null);
+  const floor = values.length ? values.reduce((a, b) => Math.min(a, b)) : 1;
+  const [below, above, shapes] = [[], [], []];
+  lines.forEach(({ name, points, changes, marks }, line) => {
+    const trace = (chosen, y, look) => ({
+      x: chosen.map((point) => point.x), y: chosen.map(y), hoverinfo: "text", cliponaxis: false,
+      hovertext: chosen.map((point) => {
+        const commit = index.commits[point.x];
+        const subject = commit.subject.length > 64 ? `${commit.subject.slice(0, 63)}…` : commit.subject;
+        return [`<b>${plain(subject)}</b>`, `${short(commit)} · ${day(commit)}`, plain(`${name} ${reading(point, unit)}`)].join("<br>");
+      }),
+      ...look,
+    });
+    const levelled = points.filter((point) => point.y !== null);
+    below.push({
+      x: [...levelled, ...levelled.toReversed()].map((point) => point.x),
+      y: [...levelled.map((point) => point.high), ...levelled.toReversed().map((point) => point.low)],
+      mode: "none", fill: "toself", fillcolor: faded(colour(line)), hoverinfo: "skip",
+    }, trace(points, (point) => point.measured, { mode: "markers", opacity: 0.4, marker: { size: points.length > 200 ? 2 : 5, color: colour(line) } }));
+    above.push(
+      trace(levelled, (point) => point.y, { name: "level", mode: levelled.length > 1 ? "lines" : "markers", line: { color: colour(line), width: 2 } }),
+      trace(points.filter((point) => point.failed), () => floor, { mode: "markers", marker: { symbol: "x", size: 9, color: theme("bad") } }));
+    for (const change of changes) {
+      const [color, symbol] = [theme(tone(change)), change.evidence === "unconfirmed" ? "diamond-open" : "diamond"];
+      above.push(trace(levelled.filter(({ x }) => x === change.end), (point) => point.y, { mode: "markers", marker: { symbol, size: 10, color } }));
+      shapes.push({ type: "rect", layer: "below", yref: "paper", y0: 0, y1: 1, x0: change.start, x1: change.end, fillcolor: color, opacity: 0.08, line: { width: 0 } });
+    }
+    for (const [x] of marks.filter(([x]) => x > xs[0] && x <= xs.at(-1))) {
+      shapes.push({ type: "line", yref: "paper", y0: 0, y1: 1, x0: x, x1: x, line: { color: theme("muted"), width: 1, dash: "dot" } });
+    }
+  });
+  const room = (xs.at(-1) - xs[0]) * (innerWidth < 500 ? 0.45 : 0.24);
+  const ticks = xs.reduceRight((kept, x) => (kept[0] - x < room ? kept : [x, ...kept]), []);
+  const tick = (commit) => `${plain(commit.tags[0] ?? short(commit))}<br>${day(commit)}`;
+  return {
+    traces: [...below, ...above],
+    shapes: groups(shapes, JSON.stringify).map(([, [shape]]) => shape),
+    xaxis: { tickvals: ticks, ticktext: ticks.map((x) => tick(index.commits[x])), tickangle: 0, ticklabeloverflow: "allow", tickfont: { size: 11 } },
+    yaxis: valueAxis(values, unit, false),
+  };
 }
 
 /** The marks of a chart as text, newest first. */
-function notes(lines, source, benchmark, from) {
-  const entries = lines.flatMap(({ name, changes, failed }) => [
+function notes(lines) {
+  const entries = lines.flatMap(({ name, changes, failed, marks }) => [
     ...changes.map((change) => {
       const state = ["recovered", "accepted"].includes(change.state) && change.state;
       const span = change.end - change.start > 1 && `over ${change.end - change.start} commits`;
-      return [change.end, el(`b.${tone(change)}`, {}, amount(change.ratio, benchmark.unit)), name, span, EVIDENCE[change.evidence], state, change.note];
+      return [change.end, tone(change), change.words, name, span, EVIDENCE[change.evidence], state, change.note];
     }),
     ...failed.slice(-1).map(([x, message]) =>
-      [+x, el("b.bad", {}, "failed"), name, failed.length > 1 && `and at ${failed.length - 1} earlier`, message.trim().split("\n").at(-1)]),
+      [x, "bad", "failed", name, failed.length > 1 && `and at ${failed.length - 1} earlier`, message.trim().split("\n").at(-1)]),
+    ...marks.map(([x, what, text]) => [x, "muted", what, text]),
   ]);
-  const upgrades = Object.entries(source.upgrades).filter(([x]) => x >= from).map(([x, text]) => [+x, el("b.muted", {}, "new versions"), text]);
-  const items = [...entries.sort((a, b) => b[0] - a[0]), ...upgrades.reverse()].map(([x, what, ...details]) =>
-    el("li", {}, what, " at ", commitLink(index.commits[x], source), " ", index.commits[x].subject, el("small", {}, details.filter(Boolean).join(" · "))));
+  const items = groups(entries.sort((a, b) => b[0] - a[0]), JSON.stringify).map(([, [[x, tone, what, ...details]]]) =>
+    el("li", {}, el(`b.${tone}`, {}, what), " at ", commitLink(index.commits[x], lines[0].source), " ", index.commits[x].subject,
+      el("small", {}, details.filter(Boolean).join(" · "))));
   const rest = items.splice(NOTES_SHOWN);
   return el("div.notes", {}, el("ul", {}, items),
     rest.length > 0 && el("details", {}, el("summary", {}, `${rest.length} more`), el("ul", {}, rest)));

@@ -3,18 +3,17 @@
 
 const loaded = new Map();
 
-export function load(path) {
+export async function load(path) {
   if (!loaded.has(path)) {
     // Pages caches for minutes; an index and series from different publications would disagree.
-    loaded.set(path, fetch(`data/${path}`, { cache: "no-cache" }).then((response) => {
-      if (!response.ok) throw new Error(`data/${path}: ${response.status} ${response.statusText}`);
-      return response.json();
-    }));
+    const response = await fetch(`data/${path}`, { cache: "no-cache" });
+    if (!response.ok) throw new Error(`data/${path}: ${response.status} ${response.statusText}`);
+    loaded.set(path, await response.json());
   }
   return loaded.get(path);
 }
 
-export const index = await load("index.json");
+export let index;
 
 export function el(spec, attributes, ...children) {
   const [tag, ...classes] = spec.split(".");
@@ -34,16 +33,37 @@ export function show(draw) {
   const form = document.getElementById("filters");
   let latest;
   async function update() {
-    const filters = (latest = new Filters(update));
-    const nodes = await draw(filters).catch((error) => empty(`Could not load this view. ${error.message}`));
+    const filters = (latest = new Filters());
+    let nodes;
+    try {
+      index = await load("index.json");
+      nodes = index.sources.length ? await draw(filters) : empty("There are no results yet.");
+    } catch (error) {
+      const retry = el("button.button", {}, "Try again");
+      retry.addEventListener("click", update);
+      nodes = empty([`Could not load this view. ${error.message} `, retry]);
+    }
     if (filters !== latest) return;
-    const focused = form.contains(document.activeElement) && document.activeElement.name;
-    form.replaceChildren(...filters.nodes);
-    if (focused) form.elements.namedItem(focused)?.focus();
+    // The list in use stays where it is: a new one would forget the letters typed so far.
+    const kept = form.querySelector("label:focus-within");
+    const at = filters.nodes.findIndex((node) => node.isEqualNode(kept));
+    if (at < 0) form.replaceChildren(...filters.nodes);
+    else {
+      kept.control.value = filters.nodes[at].control.value;
+      for (const other of [...form.children]) if (other !== kept) other.remove();
+      kept.before(...filters.nodes.slice(0, at));
+      kept.after(...filters.nodes.slice(at + 1));
+    }
     for (const chart of document.querySelectorAll(".js-plotly-plot")) Plotly.purge(chart);
-    document.getElementById("view").replaceChildren(el("div", {}, nodes));
+    const problems = filters.problems().map((text) => el("p.problem.warn", { role: "alert" }, text));
+    document.getElementById("view").replaceChildren(el("div", {}, problems, nodes));
   }
-  form.addEventListener("submit", (event) => event.preventDefault());
+  form.addEventListener("change", ({ target }) => {
+    // The new URL names all that is shown, whatever is measured later.
+    const chosen = Object.entries({ ...latest.chosen, [target.name]: target.value });
+    history.pushState(null, "", `?${new URLSearchParams(chosen.filter(([, value]) => value))}`);
+    update();
+  });
   addEventListener("popstate", update);
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", update);
   update();
@@ -51,40 +71,37 @@ export function show(draw) {
 
 class Filters {
   query = new URLSearchParams(location.search);
+  chosen = {};
   nodes = [];
-
-  constructor(update) {
-    this.update = update;
-  }
 
   /** Adds a drop-down of [value, text] options; returns the one the URL names, or `fallback`. */
   choose(name, label, options, fallback = options[0][0]) {
-    const asked = this.query.get(name);
-    const value = options.some(([value]) => value === asked) ? asked : fallback;
+    const value = options.some(([value]) => value === this.query.get(name)) ? this.query.get(name) : fallback;
     const select = el("select", { name }, options.map(([value, text]) => el("option", { value }, text ?? value)));
-    select.value = value;
-    // The URL that the next change writes must name what is shown, whatever is measured later.
-    if (value) this.query.set(name, value);
-    else this.query.delete(name);
-    select.addEventListener("change", () => {
-      if (select.value) this.query.set(name, select.value);
-      else this.query.delete(name);
-      history.pushState(null, "", `?${this.query}`);
-      this.update();
-    });
+    select.value = this.chosen[name] = value;
     if (options.length > 1 || name === "machine") this.nodes.push(el("label", {}, label, select));
     return value;
   }
 
-  source(sources) {
-    const name = this.choose("machine", "Machine", sources.map(({ name }) => [name]));
+  /** What the URL asks for, and the view does not show. */
+  problems() {
+    if (!this.nodes.length) return [];
+    return [...this.query].filter(([name, value]) => value && this.chosen[name] !== value).map(([name, value]) =>
+      name in this.chosen ? `No ${name.replace(/^p\./, "")} “${value}” has been measured here, so the view below is another one.`
+        : `This view has no filter “${name}”.`);
+  }
+
+  source(sources, ...more) {
+    const options = sources.map(({ name, stale }) => [name, stale ? `${name} (stale)` : name]);
+    const name = this.choose("machine", "Machine", [...options, ...more]);
     return sources.find((source) => source.name === name);
   }
 
   /** Keeps the cases that have the chosen value, or none at all. */
   narrow(cases, name, label, valueOf) {
     const values = sorted(unique(cases.map(valueOf).filter((value) => value !== undefined)));
-    const options = values.length > 1 ? [["", "All"], ...values.map((value) => [value])] : [[""]];
+    const options = values.length > 1 ? [["", "All"], ...values.map((value) => [value])]
+      : [[values.find((value) => value === this.query.get(name)) ?? ""]];
     const chosen = this.choose(name, label, options);
     return cases.filter((item) => !chosen || (valueOf(item) ?? chosen) === chosen);
   }
@@ -118,32 +135,34 @@ export function label(item, axes) {
 
 export const title = (benchmark) => benchmark.replace(".track_bandwidth", "");
 
+const PREFIXED = {
+  seconds: [[1, "s"], [1e-3, "ms"], [1e-6, "µs"], [1e-9, "ns"]],
+  bytes: [[1e9, "GB"], [1e6, "MB"], [1e3, "kB"], [1, "B"]],
+};
+
+/** As the tracker's reports write it. */
 export function figure(value, unit) {
-  if (unit === "seconds") {
-    const scale = [[1, "s"], [1e-3, "ms"], [1e-6, "µs"]].find(([least]) => value >= least) ?? [1e-9, "ns"];
-    [value, unit] = [value / scale[0], scale[1]];
-  }
-  const digits = Math.abs(value) >= 100 ? Math.round(value).toLocaleString("en") : value.toPrecision(3);
-  return unit === "%" ? `${value.toFixed(1)}%` : `${digits}\u00a0${unit}`;
+  const steps = PREFIXED[unit] ?? [[1, unit === "unit" ? "" : unit]];
+  const [size, name] = steps.find(([least]) => Math.abs(value) >= least) ?? steps.at(-1);
+  return `${Math.abs(value / size) >= 1000 ? Math.round(value / size) : (value / size).toPrecision(4)} ${name}`.trim();
 }
 
 /** A ratio of times in words. */
-export function amount(ratio, unit) {
+export function amount(ratio, benchmark) {
   const factor = Math.max(ratio, 1 / ratio);
-  const size = factor >= 1.95 ? `${factor.toFixed(1)}×` : `${Math.round(100 * (factor - 1))}%`;
-  const [worse, better] = /(seconds|\/s)$/.test(unit) ? ["slower", "faster"] : ["worse", "better"];
-  return size === "0%" ? "same" : `${size} ${ratio > 1 ? worse : better}`;
+  return `${factor >= 1.95 ? `${factor.toFixed(1)}×` : `${Math.round(100 * (factor - 1))}%`} ${benchmark.words[+(ratio < 1)]}`;
 }
+
+/** The corner of a case's level that holds at a position; -1 before the first. */
+export const cornerAt = (level, position) => level.position.findLastIndex((x) => x <= position);
 
 export const timeRatio = (benchmark, base, head) => (benchmark.higher_is_better ? base / head : head / base);
 export const short = (commit) => commit.hash.slice(0, 8);
 
-export function commitUrl(commit, source) {
-  if (index.commit_url) return index.commit_url + commit.hash;
-  return `compare.html?${new URLSearchParams({ machine: source.name, head: commit.hash })}`;
+export function commitLink(commit, source) {
+  const comparison = `compare.html?${new URLSearchParams({ machine: source.name, head: commit.hash })}`;
+  return el("a.hash", { href: index.commit_url ? index.commit_url + commit.hash : comparison }, short(commit));
 }
-
-export const commitLink = (commit, source) => el("a.hash", { href: commitUrl(commit, source) }, short(commit));
 
 export function caseLink(item, source) {
   const { family } = index.benchmarks[item.benchmark];

@@ -12,23 +12,30 @@ show(async (filters) => {
   let cases = latest.peers.cases.filter(({ name }) => known.has(name)).map((item) => ({ ...known.get(item.name), ...item }));
   cases = filters.narrow(cases, "family", "Family", (item) => index.benchmarks[item.benchmark].family);
   cases = filters.axes(cases, ["backend", "dtype", "size"]);
+  const standing = filters.choose("standing", "Standing", [["", "All"], ["behind"], ["level"], ["ahead"]]);
+  cases = cases.map(ranked).filter((item) => !standing || item.standing === standing);
   const commit = Object.values(index.commits).find(({ hash }) => hash === latest.peers.commit);
   const panels = groups(cases, (item) => JSON.stringify([item.benchmark, item.parameters.backend])).map(([, own]) => panel(own));
   return [
     el("p.about", {}, "Each case beside other libraries doing the same job in the same run", commit && [", at ", commitLink(commit, source)], "."),
-    el("div.columns", {}, panels),
+    panels.length ? el("div.columns", {}, panels) : empty("No case matches these filters."),
   ];
 });
+
+function ranked(item) {
+  const benchmark = index.benchmarks[item.benchmark];
+  const peers = Object.entries(item.peers).sort((a, b) => timeRatio(benchmark, b[1], a[1]) - 1);
+  const ratio = timeRatio(benchmark, peers[0][1], item.value);
+  return { ...item, peers, ratio, standing: ratio >= DRAW ? "behind" : ratio <= 1 / DRAW ? "ahead" : "level" };
+}
 
 function panel(cases) {
   const benchmark = index.benchmarks[cases[0].benchmark];
   const free = varying(cases);
   const races = cases.map((item) => {
-    const peers = Object.entries(item.peers).sort((a, b) => timeRatio(benchmark, b[1], a[1]) - 1);
-    const [best, value] = peers[0];
-    const ratio = timeRatio(benchmark, value, item.value);
-    const verdict = Math.max(ratio, 1 / ratio) < DRAW ? el("strong.muted", {}, `level with ${best}`)
-      : el(`strong.${ratio > 1 ? "bad" : "good"}`, {}, `${amount(ratio, benchmark.unit)} than ${best}`);
+    const { peers, ratio, standing } = item;
+    const verdict = standing === "level" ? el("strong.muted", {}, `level with ${peers[0][0]}`)
+      : el(`strong.${standing === "behind" ? "bad" : "good"}`, {}, `${amount(ratio, benchmark)} than ${peers[0][0]}`);
     const project = document.querySelector(".brand").textContent;
     return race(el("span", {}, label(item, free)), verdict, [[project, item.value], ...peers], benchmark.unit);
   });

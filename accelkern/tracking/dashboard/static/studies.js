@@ -1,11 +1,11 @@
-// Pictures of each case's latest figure. A benchmark's `study` and its numeric axes decide which.
-import { count, el, empty, figure, groups, index, label, load, race, show, sorted, timeRatio, title, unique, varying } from "./page.js";
+// Pictures of each case's latest level. A benchmark's `study` and its numeric axes decide which.
+import { count, el, empty, figure, groups, index, label, load, race, short, show, sorted, timeRatio, title, unique, varying } from "./page.js";
 import { chart, colour, facets, legend, plain, valueAxis } from "./chart.js";
 
 const MOST_RACES = 8;
 
 show(async (filters) => {
-  const source = filters.source(index.sources.filter((source) => !source.paired));
+  const source = filters.source(index.sources);
   let { cases } = await load(`${source.slug}/latest.json`);
   const roofline = cases.filter((item) => index.benchmarks[item.benchmark].control);
   const family = (item) => index.benchmarks[item.benchmark].family;
@@ -33,7 +33,8 @@ const without = (axes, ...dropped) => axes.filter((axis) => !dropped.includes(ax
 
 function panel(cases, subject, ...content) {
   const fixed = label(cases[0], without(Object.keys(cases[0].parameters), ...varying(cases)));
-  return el("article.card.panel", {}, el("h3", {}, `${title(cases[0].benchmark)}: ${subject}`), el("small", {}, fixed), content);
+  const commits = unique(cases.map((item) => short(index.commits[item.position]))).join(", ");
+  return el("article.card.panel", {}, el("h3", {}, `${title(cases[0].benchmark)}: ${subject}`), el("small", {}, [fixed, `at ${commits}`].filter(Boolean).join(" · ")), content);
 }
 
 function heat(cases, rowAxes, columnAxis, cell, columns = valuesOf(cases, columnAxis)) {
@@ -56,7 +57,7 @@ function ratios(cases, benchmark) {
   const others = without(benchmark.axes, axis);
   const sets = groups(cases, (item) => label(item, others)).map(([, own]) => {
     const base = own.find((item) => item.parameters[axis] === baseline);
-    const rivals = base ? own.filter((item) => item !== base) : [];
+    const rivals = base?.is_twin ? own.filter((item) => item !== base && item.position === base.position) : [];
     return rivals.map((item) => ({ ...item, base, ratio: timeRatio(benchmark, base.value, item.value) }));
   }).filter((rivals) => rivals.length);
   const all = sets.flat();
