@@ -38,10 +38,10 @@ def _text(data: Any) -> str:
     return json.dumps(data, separators=(",", ":"), allow_nan=False)
 
 
-def numbers(values: np.ndarray) -> list[Any]:
-    """Five significant digits, and None for NaN."""
+def numbers(values: np.ndarray, significant: int = 5) -> list[Any]:
+    """With so many digits, and None for NaN."""
     with np.errstate(all="ignore"):
-        digits = np.clip(4 - np.floor(np.log10(np.abs(values))), 0, 22)
+        digits = np.clip(significant - 1 - np.floor(np.log10(np.abs(values))), 0, 22)
     scale = 10**digits
     return np.where(np.isfinite(values), np.round(values * scale) / scale, np.array(None)).tolist()
 
@@ -117,7 +117,7 @@ def _series(machine: Machine, trend: Trend, findings: list[Finding]) -> dict[str
         "level": {
             "position": corners.tolist(),
             "time": np.exp(level.at(corners)).tolist(),
-            "value": numbers(trend.values(machine, corners)),
+            "value": numbers(trend.values(machine, corners), 10),  # the pages round it, once
             "low": numbers(low),
             "high": numbers(high),
         },
@@ -174,17 +174,13 @@ def _latest(machine: Machine, trends: list[Trend]) -> list[dict[str, Any]]:
     for own in twins.values():
         figures = [machine.figures(trend.number) for trend in own]
         positions, counts = np.unique(np.concatenate([f[0] for f in figures]), return_counts=True)
+        is_twin = bool(counts.max(initial=0) > 1)
         for trend, (measured, values) in zip(own, figures, strict=True):
-            at = trend.level.positions[-1]
-            value = trend.values(machine, np.array([at]))
-            if counts.max(initial=0) > 1:
-                at = positions[counts == counts.max()][-1]
-                value = values[measured == at]
-            if len(value):
-                entry = {"position": int(at), "value": numbers(value)[0]}
-                latest.append(
-                    {**_identity(trend), **entry, "is_twin": bool(counts.max(initial=0) > 1)}
-                )
+            at = positions[counts == counts.max()][-1] if is_twin else trend.level.positions[-1]
+            found = values[measured == at] if is_twin else trend.values(machine, np.array([at]))
+            for value in numbers(found):
+                entry = {"position": int(at), "value": value, "is_twin": is_twin}
+                latest.append({**_identity(trend), **entry})
     return latest
 
 

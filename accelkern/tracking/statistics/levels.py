@@ -134,10 +134,10 @@ class Level:
 
     def height(self, figures: Figures) -> tuple[float, float]:
         """What to add to the level to meet a machine's newest figures, and its margin."""
-        rest = figures.times - self.at(figures.positions)
-        newest = rest[-HEIGHT_FIGURES:]
-        noise = shifts.noise_of(rest, figures.shared_noise)
-        return float(np.median(newest)), 2.5 * noise / len(newest) ** 0.5
+        rest = (figures.times - self.at(figures.positions))[-HEIGHT_FIGURES:]
+        height = float(np.median(rest))
+        spread = 1.5 * np.median(np.abs(rest - height)) if len(rest) > 4 else figures.shared_noise
+        return height, 2.5 * float(spread) / len(rest) ** 0.5
 
 
 def level_of(ratios: Ratios, machines: Sequence[Figures], threshold: float) -> Level:

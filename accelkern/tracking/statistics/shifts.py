@@ -42,8 +42,14 @@ def noise_of(times: np.ndarray, shared: float) -> float:
 
 def shifts(times: np.ndarray, shared: float, threshold: float) -> list[tuple[int, float]]:
     """The index of the first figure at each new level, and the size of the shift."""
-    noise = noise_of(times, shared)
-    edges = _cuts(ndimage.median_filter(times, 3, mode="nearest"), BAR * noise)
+    # A busy machine slows a run or two. At either end, only one slower than all those counts.
+    smooth = ndimage.grey_opening(times, 3, mode="nearest")
+    spikes = times - smooth
+    for end in 0, -1:
+        if spikes[end] > 1.5 * spikes[1:-1].max(initial=0):
+            smooth[end] = times[end]
+    noise = noise_of(np.minimum(times, smooth + 2 * shared), shared)
+    edges = _cuts(smooth, BAR * noise)
     while len(edges) > 2:
         sizes = np.diff([np.median(times[left:right]) for left, right in pairwise(edges)])
         # A few disturbed runs in a row look like a level, on a machine where any case has them.
