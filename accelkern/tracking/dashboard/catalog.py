@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..model.case import case_name
+from ..model.case import WALL, Case, case_name
 from ..model.units import higher_is_better
 from ..results.formats import Grid, Meta, Row, Run
 
-# Ends the name under which a comparison judges the wall time of a case that a GPU's clock times.
-WALL = " [wall]"
+# Ends the name of a case's wall time, where a GPU's clock gives its figure.
+WALL_SUFFIX = f" [{WALL}]"
 
 
 @dataclass(eq=False)
@@ -53,17 +53,14 @@ class Series(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.case + WALL * self.benchmark.name.endswith(WALL)
+        return self.case.name
 
     @property
-    def case(self) -> str:
-        """The name of the case that measures it."""
-        return case_name(self.benchmark.name.removesuffix(WALL), self.values)
-
-    @property
-    def is_timed_by_gpu(self) -> bool:
-        by_host = self.benchmark.declared("timed_by_host")  # None outside the harness
-        return by_host is False and self.parameters.get("backend") == "cuda"
+    def case(self) -> Case:
+        name = case_name(self.benchmark.name.removesuffix(WALL_SUFFIX), self.values)
+        params = dict(zip(self.benchmark.axes, self.values, strict=True))
+        case = Case(name, 0, params, self.benchmark.description)
+        return case.second_measure(WALL) if self.benchmark.name.endswith(WALL_SUFFIX) else case
 
     @property
     def retired(self) -> bool:
@@ -120,9 +117,9 @@ class Catalog:
 
     def add_wall_time(self, name: str) -> None:
         """Gives "NAME [wall]" a series of its own, beside that of the case."""
-        if name not in self.by_name and (case := name.removesuffix(WALL)) in self.by_name:
+        if name not in self.by_name and (case := name.removesuffix(WALL_SUFFIX)) in self.by_name:
             main, values = self.series[self.by_name[case]]
-            title = main.name + WALL
+            title = main.name + WALL_SUFFIX
             like = {key: main.description[key] for key in ("params", "param_names")}
             description = {**like, "name": title, "unit": "seconds"}
             wall = self.benchmarks.setdefault(title, Benchmark(title, description, main.current))

@@ -33,11 +33,12 @@ def doubts(git: Git, settings: Settings, machine: str) -> list[Doubt]:
             continue
         standings = [finding.standing for finding in findings if finding.state != "accepted"]
         # A case's wall time is judged whenever the case is.
-        was_asked = partial(pool.was_compared, history.catalog.by_name.get(series.case, -1))
+        name = series.case.main.name
+        was_asked = partial(pool.was_compared, history.catalog.by_name.get(name, -1))
         ratios = pool.ratios(trend.number)
         for reason, base, head in questions(trend.level, ratios, standings, was_asked):
             cases = wanted[base, head]
-            cases[series.case] = min(reason, cases.get(series.case, reason))
+            cases[name] = min(reason, cases.get(name, reason))
     ranked = sorted((min(cases.values()), -head, base) for (base, head), cases in wanted.items())
     hashes = [commit.hash for commit in history.commits]
     return [

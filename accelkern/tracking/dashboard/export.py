@@ -222,7 +222,7 @@ def _write_table(path: Path, history: History, machine: Machine) -> None:
         writer.writerow(map(_as_text, header))
         for position, row in zip(machine.positions, table, strict=True):
             commit, cells = history.commits[position], numbers(row)
-            for column in np.flatnonzero(row == FAILED):
+            for column in np.flatnonzero(row == FAILED).tolist():
                 cells[column] = "failed"
             writer.writerow([commit.hash, date(commit.time), _as_text(commit.subject), *cells])
 

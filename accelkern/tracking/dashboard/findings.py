@@ -116,7 +116,7 @@ def _finding(
 
 def _end_by_other_pools(findings: dict[Trend, list[Finding]]) -> None:
     """A loss may be undone by a commit that only its machine's successor has measured."""
-    gains = defaultdict(list)
+    gains: dict[int, list[Finding]] = defaultdict(list)
     for trend, own in findings.items():
         undoing = {finding.standing.ended_by for finding in own}
         gains[trend.number] += [f for f in own if f.state == "gain" and f.change not in undoing]

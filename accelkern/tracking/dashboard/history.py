@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 from ..results.formats import BENCHMARK_FAILED, FAILED, RATIO, Cause, Pair, Peers, Run, Store
 from ..statistics.levels import Ratios
-from .catalog import WALL, Catalog
+from .catalog import WALL_SUFFIX, Catalog
 from .commits import Commit
 
 # Machines are stale once they have left a commit unmeasured, and run nothing, for this long.
@@ -29,7 +29,6 @@ class Machine:
         self.name, self.folder, self.peers, self._catalog = name, folder, peers, catalog
         self.runs = runs  # by position, in order
         self.positions = np.array(list(runs), int)
-        self._figures: dict[int, np.ndarray] = {}
         table = np.full((len(runs), len(catalog.series)), np.nan, order="F")
         numbers = np.empty(0, int)
         for row, run in zip(table, runs.values(), strict=True):
@@ -40,12 +39,8 @@ class Machine:
                 figures = np.where(figures == BENCHMARK_FAILED, FAILED, figures)
             numbers = numbers[is_tried]
             row[numbers] = figures[is_tried]
-        for number in np.flatnonzero(~np.isnan(table).all(axis=0)).tolist():
-            self._figures[number] = table[:, number].copy()
-
-    @property
-    def numbers(self) -> list[int]:
-        return list(self._figures)
+        self.numbers: list[int] = np.flatnonzero(~np.isnan(table).all(axis=0)).tolist()
+        self._figures = {number: table[:, number].copy() for number in self.numbers}
 
     def attempts(self, number: int) -> tuple[np.ndarray, np.ndarray]:
         """The positions at which a series was run, and its figures or FAILED."""
@@ -60,9 +55,9 @@ class Machine:
     def methods(self, number: int) -> dict[int, str]:
         """How a series' figures were taken, from each position at which that changed."""
         series, (examples, kinds) = self._catalog.series[number], self._kinds
-        name, benchmark, texts = series.name, series.benchmark, []
+        case, benchmark, texts = series.case, series.benchmark, []
         for run in examples:
-            clock = run.meta.clocks.get(name, "events" if series.is_timed_by_gpu else "host")
+            clock = run.meta.clocks.get(case.name, "events" if case.is_timed_by_gpu else "host")
             if clock == "events" and not all(row.has_duration for row in run.rows):
                 clock = "events in a paired run"  # these differ by up to 17% from `asv run`'s
             stored = run.meta.benchmarks.get(benchmark.name, {})
@@ -193,7 +188,9 @@ def arrange(store: Store, branch: str, commits: list[Commit], wanted: set[str] |
     peers = sorted((p for p in store.peers if p.commit in shown), key=lambda p: position[p.commit])
     latest_peers = {each.machine: each for each in peers}
     catalog = Catalog(store.benchmarks, runs)
-    for name in sorted({name for pair in pairs for name in pair.causes if name.endswith(WALL)}):
+    for name in sorted(
+        {name for pair in pairs for name in pair.causes if name.endswith(WALL_SUFFIX)}
+    ):
         catalog.add_wall_time(name)
 
     pools = []

@@ -53,7 +53,7 @@ def trends_of(history: History, pool: Pool, policy: Policy) -> list[Trend]:
             for machine in pool.machines
             if number in machine.numbers
         }
-        threshold = policy.threshold(series.name, series.is_timed_by_gpu)
+        threshold = policy.threshold_of(series.case)
         if series.benchmark.declared("control"):  # it measures the machine, and no commit
             threshold = math.inf
         level = level_of(
@@ -63,7 +63,7 @@ def trends_of(history: History, pool: Pool, policy: Policy) -> list[Trend]:
         if not newest and len((paired := _times(series, *pool.paired_figures(number))).times):
             newest[pool.machines[0]] = paired
         heights = {machine: level.height(own) for machine, own in newest.items()}
-        trends.append(Trend(pool, number, series, level, policy.blocks(series.name), heights))
+        trends.append(Trend(pool, number, series, level, policy.may_block(series.case), heights))
     return trends
 
 
@@ -87,7 +87,7 @@ def _by_method(machine: Machine, number: int, series: Series, noise: float) -> l
 
 
 def _shared_noise(machine: Machine, every: list[Series]) -> dict[tuple[str, str | None], float]:
-    alike = defaultdict(list)
+    alike: dict[tuple[str, str | None], list[np.ndarray]] = defaultdict(list)
     for number in machine.numbers:
         alike[_kind(every[number])] += [
             f.times for f in _by_method(machine, number, every[number], 0)

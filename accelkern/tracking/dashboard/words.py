@@ -3,10 +3,8 @@
 import math
 from datetime import UTC, datetime
 
+from ..model.units import is_speed
 from .catalog import Benchmark
-
-_SPEEDS = "/s", "/sec", "/second", "flops"
-_TIMES = "seconds", "second", "sec", "s", "ms", "us", "µs", "μs", "ns"
 
 
 def counted(count: int, noun: str) -> str:
@@ -14,7 +12,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def worse_and_better(benchmark: Benchmark) -> tuple[str, str]:
-    if benchmark.unit.lower().endswith(_SPEEDS) or benchmark.unit.lower() in _TIMES:
+    if is_speed(benchmark.unit):
         return "slower", "faster"
     return ("smaller", "larger") if benchmark.higher_is_better else ("larger", "smaller")
 

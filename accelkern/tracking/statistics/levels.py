@@ -144,15 +144,17 @@ def level_of(ratios: Ratios, machines: Sequence[Figures], threshold: float) -> L
     every = [ratios.bases, ratios.heads, *(figures.positions for figures in machines)]
     positions = np.unique(np.concatenate(every))
     decided = ratios.where(ratios.is_decided)
-    noisy = ratios.where(~ratios.is_decided & (ratios.pairs > 1))
-    changes, covariance = _paired_changes(decided, positions, threshold)
+    noisy = ratios.where(~ratios.is_decided)
+    small = ratios.where((ratios.heads - ratios.bases == 1) & (np.abs(ratios.sizes) < threshold))
+    is_small = _covered(positions, small.bases, small.heads)
+    changes, covariance = _paired_changes(decided, positions, is_small, threshold)
     paired = Level(positions, np.empty(0), changes, covariance, threshold)
 
     links = np.where(_covered(positions, decided.bases, decided.heads), UNCHANGED, NO_RATIO)
     guesses = []
-    for base, head, size, variance in zip(*noisy[:3], noisy.variances, strict=True):
+    for base, head, size, _, pairs, variance in zip(*noisy[:5], noisy.variances, strict=True):
         span = links[slice(*positions.searchsorted([base, head]))]
-        if (span == NO_RATIO).all() and paired.counts(size, 2 * variance**0.5):
+        if pairs > 1 and (span == NO_RATIO).all() and paired.counts(size, 2 * variance**0.5):
             guesses.append((Change(int(base), int(head), float(size), "unconfirmed"), variance))
             span[:] = TOO_NOISY
         elif len(span) == 1:
@@ -169,14 +171,16 @@ def level_of(ratios: Ratios, machines: Sequence[Figures], threshold: float) -> L
 
 
 def _paired_changes(
-    ratios: Ratios, positions: np.ndarray, threshold: float
+    ratios: Ratios, positions: np.ndarray, is_small: np.ndarray, threshold: float
 ) -> tuple[list[Change], np.ndarray]:
-    """Single commits first; then a change for each longer ratio that the shorter do not explain."""
+    """Single commits first; then a change for each longer ratio that the shorter do not explain.
+
+    `is_small` marks the links whose own ratios are below the threshold, as in a drift.
+    """
     is_long = ratios.heads - ratios.bases > 1
     steps = ratios.where(ratios.is_confirmed & ~is_long)
     changes = [Change(head - 1, head, 0, "paired") for head in steps.heads.tolist()]
     is_taken = _covered(positions, steps.bases, steps.heads)
-    is_paired = _covered(positions, ratios.bases[~is_long], ratios.heads[~is_long])
     is_heard, variances = ~is_long, ratios.variances
     while True:
         holds, is_usable = _held(changes, ratios)
@@ -207,7 +211,7 @@ def _paired_changes(
             continue
         is_taken |= span
         start, end = positions[list(piece)].tolist()
-        evidence: Evidence = "drift" if is_paired[slice(*piece)].all() else "paired"
+        evidence: Evidence = "drift" if is_small[slice(*piece)].all() else "paired"
         drifts = (c for c in changes if c.evidence == "drift" and c.size * rest[index] > 0)
         if grown := next((c for c in drifts if start == c.end or end == c.start), None):
             changes.remove(grown)
@@ -277,5 +281,5 @@ def _longest(is_free: np.ndarray, is_cleared: np.ndarray | None = None) -> tuple
     """The first and last commit of the longest run of free links, less cleared ones at its ends."""
     wanted = is_free if is_cleared is None else is_free & ~is_cleared
     runs = np.flatnonzero(np.diff(is_free, prepend=False, append=False)).reshape(-1, 2)
-    links = max((a + np.flatnonzero(wanted[a:b]) for a, b in runs), key=len, default=[])
+    links = max((a + np.flatnonzero(wanted[a:b]) for a, b in runs), key=len, default=runs)
     return (int(links[0]), int(links[-1]) + 1) if len(links) else None

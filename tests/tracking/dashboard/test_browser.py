@@ -107,10 +107,9 @@ def test_every_page_tells_of_the_one_real_regression_and_of_no_other(page, real)
     )
     rows = page.locator("#regressions .finding").all()
     for row in rows:
-        before, after = (
-            float(x.split()[0]) for x in row.locator(".figures").text_content().split("→")
-        )
-        assert max(before / after, after / before) == pytest.approx(2, 0.06) or before / after > 400
+        figures = row.locator(".figures").text_content().split(" → ")
+        low, high = sorted(float(x.split()[0]) * (1e3 if "µs" in x else 1) for x in figures)
+        assert high / low == pytest.approx(2, 0.06)
     links = [row.locator("a.case").get_attribute("href") for row in rows]
     assert len(links) == 15
 
@@ -131,6 +130,10 @@ def test_every_page_tells_of_the_one_real_regression_and_of_no_other(page, real)
         times = np.array(level["y"]) ** (1 if "time_call" in link else -1)
         assert times / times[0] == pytest.approx([1] * 5 + [2] * 2, rel=0.06)
 
+    page.select_option("[name=machine]", "*")
+    page.select_option("[name='p.backend']", "cuda")
+    page.wait_for_selector(".legend:has-text('H100'):has-text('H200')")
+
     (entry,) = ElementTree.parse(real.html / "asv/regressions.xml").findall("{*}entry")
     assert entry.find("{*}link").get("href").startswith(f"{real.url}compare.html?")
     assert f"Confirmed by a paired run on {CPU}" in entry.findtext("{*}content")
@@ -147,13 +150,6 @@ def test_compare_says_what_it_does_not_know(page, real):
     sections(page)
     problems = " ".join(page.locator(".problem").all_inner_texts())
     assert all(f"“{asked}”" in problems for asked in ("absent", "12345678", "colour"))
-
-
-def test_several_machines_share_a_graph(page, real):
-    page.goto(real.url + "history.html?benchmark=stream.Add.track_bandwidth&p.size=1Mi")
-    page.select_option("[name=machine]", "*")
-    page.wait_for_selector(".legend li:has-text('H100') + li, .legend li + li:has-text('H100')")
-    assert "H200" in page.inner_text(".legend:has-text('H100')")
 
 
 def test_typing_into_a_closed_list_picks_that_option(page, real):
@@ -294,6 +290,7 @@ def test_studies_peers_and_comparisons_show_their_figures(page, site):
         [1.5e-6, "seconds"],
         [12345.6, "GB/s"],
         [2e6, "bytes"],
+        [3, "unit"],
     ]
     script = "all => import('./page.js').then(page => all.map(each => page.figure(...each)))"
     assert page.evaluate(script, figures) == [format_figure(*each) for each in figures]

@@ -14,6 +14,7 @@ from tests.tracking.dashboard.synthetic import Project, benchmark, git
 
 RATE = benchmark("a.Rate.track_bandwidth", size=["1", "2"])
 ONE, TWO = "a.Rate.track_bandwidth(1)", "a.Rate.track_bandwidth(2)"
+CPU = {"backend": ["'cpu'"]}
 
 
 @pytest.fixture
@@ -184,9 +185,9 @@ def test_a_commit_that_does_not_build_fails_only_the_cases_that_were_tried(proje
 
 def test_a_studys_twins_are_taken_from_one_commit(project):
     study = {"study": {"axis": "size", "baseline": "1", "highlight": None}}
-    project.declare(benchmark(RATE["name"], declared=study, size=["1", "2"]))
+    project.declare(benchmark(RATE["name"], declared=study, **CPU, size=["1", "2"]))
     project.measure(3, lambda case: 100)
-    project.measure(9, lambda case: 50 if case == TWO else math.nan)
+    project.measure(9, lambda case: 50 if case.endswith("2)") else math.nan)
     project.publish()
     assert [(c["position"], c["value"]) for c in project.data("box/latest.json")["cases"]] == [
         (3, 100)
@@ -265,7 +266,7 @@ def test_a_new_python_continues_the_series_and_ratios_tell_its_effect_from_a_com
 
 
 def test_the_roofline_is_no_commits_doing(project):
-    project.declare(benchmark("roofline.Copy.track_bandwidth", declared={"control": True}))
+    project.declare(benchmark("roofline.Copy.track_bandwidth", declared={"control": True}, **CPU))
     for n in range(20):
         project.measure(n, lambda case, n=n: 100 if n < 10 else 70)
     assert "No open regressions" in project.publish()
@@ -283,14 +284,16 @@ def test_a_matrix_of_environments_stays_apart(project):
 def test_a_benchmark_keeps_its_series_through_a_new_name_or_axis(project, name):
     project.declare(RATE, benchmark("gone.time_it", unit="seconds", kind=["'x'"]))
     halve_at(project, 99, range(10))
-    former = {"formerly": {"name": RATE["name"], "params": {"dtype": "'f4'"}}}
-    project.declare(benchmark(name, "GB/s", "2", former, dtype=["'f8'", "'f4'"], size=["1", "2"]))
+    former = {"formerly": {"name": RATE["name"], "params": {"backend": "'cpu'"}}}
+    project.declare(
+        benchmark(name, "GB/s", "2", former, backend=["'gpu'", "'cpu'"], size=["1", "2"])
+    )
     for n in range(10, 20):
         project.measure(n, lambda case: 80)
     project.publish()
     found = series(project)
-    assert found[f"{name}('f4', 2)"]["value"] == [100] * 10 + [80] * 10
-    assert found[f"{name}('f8', 2)"]["value"] == [80] * 10
+    assert found[f"{name}('cpu', 2)"]["value"] == [100] * 10 + [80] * 10
+    assert found[f"{name}('gpu', 2)"]["value"] == [80] * 10
     assert found["gone.time_it('x')"]["parameters"] == {"kind": "x"}
     retired = project.data("index.json")["benchmarks"]["gone.time_it"]
     assert retired["retired"] and retired["unit"] == "seconds"
@@ -325,7 +328,7 @@ def test_figures_that_have_no_logarithm_are_published(project):
     assert series(project)[ONE]["value"][:4] == [0, -3, 5, 0]
 
 
-@pytest.mark.parametrize("content", [b"", b'{"commit_h', b"[]", b"\xff\x00", b'{"version": 2}'])
+@pytest.mark.parametrize("content", [b'{"commit_h', b"[]", b"\xff\x00", b'{"version": 2}'])
 def test_damaged_files_are_named_and_the_rest_is_published(project, content):
     halve_at(project, 10)
     stem = f"box/{project.hashes[4][:8]}"

@@ -117,9 +117,8 @@ def test_flat_histories_stay_quiet():
 
 @pytest.mark.parametrize("commits", [5, 20, 100])
 def test_flat_figures_seldom_raise_a_doubt(commits):
-    assert (
-        share(bool(Simulation(s, commits, {}).figures_alone()) for s in range(HISTORIES)) <= 0.025
-    )
+    alarms = (bool(Simulation(seed, commits, {}).figures_alone()) for seed in range(400))
+    assert share(alarms) <= 0.025
 
 
 def test_a_step_in_figures_alone_is_found():
@@ -127,7 +126,7 @@ def test_a_step_in_figures_alone_is_found():
         changes = Simulation(seed, 100, {(at := 10 + seed % 80): 1.25}).figures_alone()
         return any(change[:2] == (at - 1, at) for change in changes)
 
-    assert share(map(is_found, range(HISTORIES))) >= 0.9
+    assert share(map(is_found, range(400))) >= 0.9
 
 
 def steps(*factors):

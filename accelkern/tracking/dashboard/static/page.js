@@ -144,7 +144,8 @@ const PREFIXED = {
 export function figure(value, unit) {
   const steps = PREFIXED[unit] ?? [[1, unit === "unit" ? "" : unit]];
   const [size, name] = steps.find(([least]) => Math.abs(value) >= least) ?? steps.at(-1);
-  return `${Math.abs(value / size) >= 1000 ? Math.round(value / size) : (value / size).toPrecision(4)} ${name}`.trim();
+  const isWhole = Math.abs(value / size) >= 1000 || (["", "B"].includes(name) && Number.isInteger(value));
+  return `${isWhole ? Math.round(value / size) : (value / size).toPrecision(4)} ${name}`.trim();
 }
 
 /** A ratio of times in words. */
