@@ -2,14 +2,16 @@
 
 import dataclasses
 import sys
-from collections.abc import Iterable, Sequence
-from itertools import chain, product
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 from pathlib import Path
 
 from asv import util
 from asv.results import get_existing_hashes
 
 from ..builds import tools
+from ..builds.builder import Builder
+from ..comparisons import neighbours
 from ..comparisons.change import discover
 from ..experiment import locks
 from ..experiment.worker import Target
@@ -17,9 +19,13 @@ from ..model.case import Case, Selection
 from ..model.errors import Failed, UserError
 from ..model.figure import Figure
 from ..reports import figures as report
-from ..reports.terminal import console, say
+from ..reports.terminal import console, printable, say
+from ..results.formats import store_pair
 from .project import Project, installed_target, selection
 from .storing import Stored, list_benchmarks
+
+# With these options of asv, commits do not take turns.
+_ONE_AT_A_TIME = "quick", "profile", "append_samples"
 
 
 def run(project: Project) -> int:
@@ -48,18 +54,55 @@ class Runner:
     skip_failed: bool = False
     measured: list[Figure] = dataclasses.field(default_factory=list)
 
+    def cases(self, builder: Builder, commits: Sequence[str], chosen: Selection) -> list[Case]:
+        # As asv does, try the tips of the branches too: old commits may not import the suite.
+        tips = map(self.project.git.commit, self.project.branches)
+        return self._cases(map(builder.target, chain(commits[:1], tips, commits[1:])), chosen)
+
     def measure(self, commits: Sequence[str], chosen: Selection) -> None:
         project, builders = self.project, self.project.builders()
-        # As asv does, try the tips of the branches too: old commits may not import the suite.
-        candidates = chain(commits[:1], map(project.git.commit, project.branches), commits[1:])
-        cases = self._cases(map(builders[0].target, candidates), chosen)
-        for commit, builder in product(commits, builders):
-            stored = Stored(project, builder.environment.name, commit)
-            if project.option("skip_existing_commits") and stored.file.exists():
-                continue
-            if left := stored.left_to_run(cases, self.skip_successful, self.skip_failed):
-                say(f"Benchmarking commit {commit[:8]} in {builder.environment.name}")
-                self._measure(builder.target(commit), left, stored)
+        cases = self.cases(builders[0], commits, chosen)
+        takes_turns = project.option("range") and not any(map(project.option, _ONE_AT_A_TIME))
+        for builder in builders:
+            name = builder.environment.name
+            left = {
+                commit: self._left_to_run(Stored(project, name, commit), cases)
+                for commit in commits
+            }
+            for run, due in neighbours.chains(project.git, left):
+                parent = project.git.parent(run[-1])
+                # A ratio to a measured parent joins these commits to the stored history.
+                parent = parent if parent and Stored(project, name, parent).file.exists() else None
+                if takes_turns and (len(run) > 1 or parent):
+                    list(self.take_turns(builder, run, parent, due))
+                    continue
+                for commit in run:
+                    say(f"Benchmarking commit {commit[:8]} in {name}")
+                    self._measure(builder.target(commit), due, Stored(project, name, commit))
+
+    def take_turns(
+        self, builder: Builder, commits: list[str], parent: str | None, cases: list[Case]
+    ) -> Iterator[neighbours.Step]:
+        """Store each commit's figures and its ratios. `parent` gains only the figures it lacks."""
+        project = self.project
+        everybody = commits + ([parent] if parent else [])
+        for step in neighbours.measure(builder, everybody, cases, project.settings()):
+            stored, figures = Stored(project, builder.environment.name, step.commit), step.figures
+            if step.commit == parent:
+                missing = stored.left_to_run(cases, successful=True, failed=True)
+                figures = [figure for figure in figures if figure.case in missing]
+            else:
+                self.measured += figures
+                say(f"For commit {project.git.describe(step.commit)}")
+                lines = [step.target.unbuilt] if step.target.unbuilt else map(report.line, figures)
+                for line in *lines, *map(report.change, step.outcomes):
+                    if line:
+                        console().print(printable(line), soft_wrap=True)
+            self._store(step.target, figures, stored)
+            if step.base and not project.option("dry_run"):
+                is_parent = step.base == project.git.parent(step.commit)
+                store_pair(stored.file.parent, step.base, step.commit, is_parent, step.outcomes)
+            yield step
 
     def measure_installed(self, chosen: Selection) -> None:
         """Existing environments, whose figures are stored only under `--set-commit-hash`."""
@@ -90,13 +133,22 @@ class Runner:
                 for _ in range(0 if figure.problem else self._rounds(case) - 1):
                     figure.samples += worker.measure(case).samples
                 figures.append(figure)
-                console().print(report.line(figure), soft_wrap=True)
+                console().print(printable(report.line(figure)), soft_wrap=True)
         self.measured += figures
-        if stored and not option("dry_run") and not option("quick"):
+        self._store(target, figures, stored)
+
+    def _store(self, target: Target, figures: list[Figure], stored: Stored | None) -> None:
+        option = self.project.option
+        if stored and figures and not option("dry_run") and not option("quick"):
             if target.unbuilt:  # the cause may be the network, so earlier figures stay
-                known = stored.figures(cases)
+                known = stored.figures(figure.case for figure in figures)
                 figures = [figure for figure in figures if util.is_na(known[figure.case])]
             stored.add(figures, target.versions, append=bool(option("append_samples")))
+
+    def _left_to_run(self, stored: Stored, cases: list[Case]) -> list[Case]:
+        if self.project.option("skip_existing_commits") and stored.file.exists():
+            return []
+        return stored.left_to_run(cases, self.skip_successful, self.skip_failed)
 
     def _rounds(self, case: Case) -> int:
         """How many processes sample the case, as asv's attribute says."""

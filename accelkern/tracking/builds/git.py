@@ -4,6 +4,7 @@ import hashlib
 import shlex
 import shutil
 import subprocess
+from collections.abc import Iterable
 from pathlib import Path
 
 from ..model import accepted
@@ -42,6 +43,22 @@ class Git:
         if listing is None:
             raise self.not_found(revisions)
         return listing.decode().split()
+
+    def newest_first(self, commits: Iterable[str]) -> list[str]:
+        """Each before its ancestors."""
+        wanted = set(commits)
+        listing = self.text_of("rev-list", "--topo-order", *wanted) if wanted else ""
+        return [commit for commit in listing.split() if commit in wanted]
+
+    def parent(self, commit: str) -> str | None:
+        return self.text_of("rev-parse", "--verify", "--quiet", f"{commit}^") or None
+
+    def first_parents(self) -> dict[str, str]:
+        lines = map(str.split, self.text_of("rev-list", "--all", "--parents").splitlines())
+        return {commits[0]: commits[1] for commits in lines if len(commits) > 1}
+
+    def descends(self, commit: str, ancestor: str) -> bool:
+        return self.bytes_of("merge-base", "--is-ancestor", ancestor, commit) is not None
 
     def not_found(self, revisions: str) -> UserError:
         """The error for a name or a range that git does not know, with the likely fix."""

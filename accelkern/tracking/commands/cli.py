@@ -144,6 +144,13 @@ def history(
         str | None, typer.Option(help="Sync with this git remote, first and after each commit.")
     ] = None,
     branch: BranchOption = "results",
+    bench: Annotated[
+        list[str] | None,
+        typer.Option("--bench", "-b", metavar="PATTERN", help="Only these cases, as in asv."),
+    ] = None,
+    on: Annotated[
+        str | None, typer.Option(metavar="BRANCH", help="By default the first of `branches`.")
+    ] = None,
 ) -> None:
     """Measure commits against their parents, so that the dashboard can place each step."""
     if full and revisions is not None:
@@ -154,9 +161,12 @@ def history(
         from . import history, sharing
 
         project = sharing.require_project()
-        job = history.HistoryJob(
-            project, pool, lambda: sharing.sync(project, remote, branch) if remote else None
-        )
+
+        def sync() -> None:
+            if remote:
+                sharing.sync(project, remote, branch)
+
+        job = history.HistoryJob(project, pool, sync, bench or [], on)
         raise typer.Exit(job.measure_full() if full else job.measure(revisions, shard))
 
 

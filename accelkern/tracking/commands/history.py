@@ -3,32 +3,39 @@
 import json
 import re
 import time
-from collections.abc import Callable
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from ..asv_plugin.continuous import comparer
-from ..asv_plugin.project import PLAIN_ERRORS, Project, selection
+from ..asv_plugin.project import Project, selection
+from ..asv_plugin.publish import settings_of
 from ..asv_plugin.run import Runner
+from ..builds.builder import Builder
+from ..comparisons import neighbours
+from ..comparisons.change import discover, nearest_that_builds
+from ..dashboard.doubts import doubts
 from ..experiment import locks
+from ..model.case import Case
 from ..model.errors import UserError
-from ..reports import verdict as report
+from ..reports import figures as report
 from ..reports.terminal import say
 from ..results.files import write_atomically
-from ..results.formats import PAIR, PEERS, POOL_FILE, pair_document, read_pool
+from ..results.formats import PEERS, POOL_FILE, read_pool, read_store, store_pair
 from . import bench, suite
 
+# Comparisons that one run spends on what the history is unsure of.
+MOST_DOUBTS = 8
+# Stands for what a first commit, which has no parent, has been compared in.
+_EVERY_CASE = "*"
 # How far behind the newest measured commit one that was missed is still made up for.
 LOOK_BACK = 20
 
 
-def new_commits(commits: list[str], done: set[str]) -> list[str]:
+def recent(commits: list[str], measured: set[str]) -> list[str]:
     """Of a branch's commits, oldest first, those that came after its history began."""
-    measured = [index for index, commit in enumerate(commits) if commit[:8] in done]
-    if not measured:
-        return commits[-1:]
-    start = max(measured[0], measured[-1] - LOOK_BACK)
-    return [commit for commit in commits[start:] if commit[:8] not in done]
+    found = [index for index, commit in enumerate(commits) if commit in measured]
+    return commits[max(found[0], found[-1] - LOOK_BACK) :] if found else commits[-1:]
 
 
 def share(commits: list[str], shard: str) -> list[str]:
@@ -45,73 +52,99 @@ class HistoryJob:
     project: Project
     pool: str | None
     sync: Callable[[], None]
+    patterns: Sequence[str] = ()
+    branch: str | None = None
 
     def __post_init__(self) -> None:
         self.project.load_plugins()
-        self.git, self.branch = self.project.git, self.project.branches[0]
+        self.git, self.chosen = self.project.git, selection(self.patterns)
+        self.tip = self.git.commit(self.branch or self.project.branches[0])
         self.folder = self.project.results / self.project.machine["machine"]
 
     def measure(self, revisions: str | None, shard: str) -> int:
         """Exits 0 even where cases are slower or fail: that is history, for the site to show."""
         if self.git.is_shallow():
             raise UserError("This clone is shallow: run `git fetch --unshallow`.")
-        commits = share(self.git.commits_in(revisions or self.branch)[::-1], shard)
+        commits = share(self.git.commits_in(revisions or self.tip)[::-1], shard)
         self._join()
         pool = read_pool(self.folder)
-        paired = self.project.results.glob(f"*/*{PAIR}")
-        done = {file.stem for file in paired if read_pool(file.parent) == pool}
+        compared = self._compared_with_parents(pool)
         if revisions is None:
-            commits = new_commits(commits, done)
-        commits = [commit for commit in commits if commit[:8] not in done]
-        say(f"{len(commits)} commits to measure for {pool}")
-        missed = []
-        for commit in commits:
-            try:
-                with locks.exclusive_use(say):
-                    self._measure(commit)
-            except PLAIN_ERRORS as error:
-                say(str(error))
-                missed.append(commit[:8])
-            self._try_sync()
+            commits = recent(commits, set(compared))
+        with locks.exclusive_use(say):
+            runner, builders = Runner(self.project), self.project.builders()
+            cases = runner.cases(builders[0], commits[::-1], self.chosen) if commits else []
+            left = {commit: _left_to_compare(cases, compared.get(commit)) for commit in commits}
+            say(f"{sum(map(bool, left.values()))} commits to measure for {pool}")
+            for builder in builders:
+                for run, due in neighbours.chains(self.git, left):
+                    self._measure(runner, builder, run, due)
+            if shard == "0/1":  # else other shards are still at work
+                self._settle_doubts(cases)
         self.sync()
-        if missed:
-            raise UserError(f"Could not measure {', '.join(missed)}; the next run tries again.")
         return 0
 
     def measure_full(self) -> int:
         """The whole grid at the branch's tip, and then its peers among the packages here."""
-        commit = self.git.commit(self.branch)
         self._join()
         with locks.exclusive_use(say):
-            Runner(self.project, True, True).measure([commit], selection(None, full=True))
+            Runner(self.project, True, True).measure(
+                [self.tip], selection(self.patterns, full=True)
+            )
             self._try_sync()
-            target = suite.target_of(self.project, commit)
-            figures = bench.measure(target, suite.matching_cases(target, "", False), peers=True)
-        document = bench.as_document(target, figures)
-        self._store(commit, PEERS, {**document, "commit": commit, "time": time.time()})
+            target = suite.target_of(self.project, self.tip)
+            cases = [case for case in self.chosen.of(discover([target])) if case.harness]
+            figures = bench.measure(target, cases, peers=True)
+        document = {**bench.as_document(target, figures), "commit": self.tip, "time": time.time()}
+        write_atomically(self.folder / f"{self.tip[:8]}{PEERS}", json.dumps(document))
         self.sync()
         return 0
+
+    def _compared_with_parents(self, pool: str) -> dict[str, set[str]]:
+        """For each commit, the names of the cases that any machine of the pool has compared."""
+        store, parents = read_store(self.project.results), self.git.first_parents()
+        compared: dict[str, set[str]] = defaultdict(set)
+        for pair in store.pairs:
+            if store.pools[pair.machine] == pool and pair.base == parents.get(pair.head):
+                compared[pair.head].update(pair.names if pair.base else [_EVERY_CASE])
+        return compared
+
+    def _measure(self, runner: Runner, builder: Builder, run: list[str], cases: list[Case]) -> None:
+        """A commit that does not build gets no ratios, and so is tried again by later runs."""
+        parent = self.git.parent(run[-1])
+        base = parent and nearest_that_builds([builder], parent)
+        for step in runner.take_turns(builder, run, base, cases):
+            if self.git.parent(step.commit) is None and not step.target.unbuilt:
+                store_pair(self.folder, None, step.commit, True, [])
+            self._try_sync()
+
+    def _settle_doubts(self, cases: list[Case]) -> None:
+        project = self.project
+        asked: set[tuple[str, str]] = set()
+        settings = settings_of(project)._replace(branches=[self.branch or project.branches[0]])
+        judge = comparer(project, self.chosen, project.settings())
+        by_name = {case.name: case for case in cases}
+        while len(asked) < MOST_DOUBTS:
+            found = doubts(self.git, settings, self.folder.name)
+            open_ones = (d for d in found if d[:2] not in asked and by_name.keys() & set(d.cases))
+            if (doubt := next(open_ones, None)) is None:
+                return
+            asked.add(doubt[:2])
+            say(f"Comparing {doubt.base[:8]} with {doubt.head[:8]}: {doubt.reason}")
+            due = [by_name[name] for name in doubt.cases if name in by_name]
+            for builder in judge.builders:
+                outcomes = judge.outcomes(builder, doubt.base, doubt.head, due)
+                for line in filter(None, map(report.change, outcomes)):
+                    say(line)
+                if not any(builder.target(commit).unbuilt for commit in doubt[:2]):
+                    is_parent = doubt.base == self.git.parent(doubt.head)
+                    store_pair(self.folder, doubt.base, doubt.head, is_parent, outcomes)
+            self._try_sync()
 
     def _join(self) -> None:
         self.sync()
         if self.pool and not (self.folder / POOL_FILE).exists():
             write_atomically(self.folder / POOL_FILE, f"{self.pool}\n")
-
-    def _measure(self, commit: str) -> None:
-        chosen, outcomes = selection(None), []
-        if parent := self.git.text_of("rev-parse", "--verify", "--quiet", f"{commit}^"):
-            command = ["asv", "continuous", "{base}", "{head}", "-b"]
-            verdict = comparer(self.project, chosen, self.project.settings()).verdict(
-                parent, commit, command
-            )
-            report.show(verdict, only_changed=True)
-            outcomes = verdict.outcomes
-        # What a paired run leaves out: the roofline, and the failures of a broken build.
-        Runner(self.project, True, True).measure([commit], chosen)
-        self._store(commit, PAIR, pair_document(parent or None, commit, outcomes))
-
-    def _store(self, commit: str, suffix: str, document: dict[str, Any]) -> None:
-        write_atomically(self.folder / f"{commit[:8]}{suffix}", json.dumps(document))
 
     def _try_sync(self) -> None:
         """A remote that is away for a moment must not cost the remaining commits."""
@@ -119,3 +152,9 @@ class HistoryJob:
             self.sync()
         except UserError as error:
             say(str(error))
+
+
+def _left_to_compare(cases: list[Case], compared: set[str] | None) -> list[Case]:
+    """With the controls, if any other case is left."""
+    left = [case for case in cases if case.is_control or case.name not in (compared or ())]
+    return [] if _EVERY_CASE in (compared or ()) or all(case.is_control for case in left) else left

@@ -17,7 +17,7 @@ def find(comparer: Comparer, revisions: str, invert: bool) -> int:
     if not commits:
         raise UserError(f"{revisions} holds no commits.")
     # The range's first commit can be to blame too, which only its parent can show.
-    commits[:0] = git.text_of("rev-parse", "--verify", "-q", f"{commits[0]}^").split()
+    commits[:0] = filter(None, [git.parent(commits[0])])
     return _Search(comparer, commits, invert).run()
 
 

@@ -58,7 +58,9 @@ class Comparer:
             base = fork
         accepted = git.accepted_between(base, head)
         cases = self.cases([head, base])
-        base = self._nearest_that_builds(base, notes)
+        if (sound := nearest_that_builds(self.builders, base)) != base:
+            notes.append(f"{base[:8]} does not build, so base is its ancestor {sound[:8]}.")
+            base = sound
 
         outcomes, is_same_code, was_interrupted = [], True, False
         for builder in self.builders:
@@ -92,17 +94,6 @@ class Comparer:
             was_interrupted,
         )
 
-    def _nearest_that_builds(self, base: str, notes: list[str]) -> str:
-        """A base that does not build must not let any slowdown pass."""
-        for commit in self.git.commits_in(f"--max-count={_ANCESTORS + 1} {base}"):
-            if not any(builder.target(commit).unbuilt for builder in self.builders):
-                if commit != base:
-                    notes.append(
-                        f"{base[:8]} does not build, so base is its ancestor {commit[:8]}."
-                    )
-                return commit
-        return base
-
     def _compare(
         self, builder: Builder, base: str, head: str | None, cases: Sequence[Case]
     ) -> tuple[list[Outcome], Experiment]:
@@ -130,6 +121,12 @@ class Comparer:
             if self.store and commit and not target.unbuilt:
                 self.store(builder.environment.name, commit, target, figures_of(outcomes, side))
         return outcomes, experiment
+
+
+def nearest_that_builds(builders: Sequence[Builder], base: str) -> str:
+    """Base, or else a near ancestor: a base that does not build must not let a slowdown pass."""
+    commits = builders[0].git.commits_in(f"--max-count={_ANCESTORS + 1} {base}")
+    return next((c for c in commits if not any(b.target(c).unbuilt for b in builders)), base)
 
 
 def discover(targets: Iterable[Target]) -> list[dict[str, Any]]:

@@ -2,10 +2,11 @@
 
 import dataclasses
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from ..builds.builder import Builder
+from ..builds.git import Git
 from ..experiment.paired import Experiment, Settings
 from ..experiment.pairs import Turns
 from ..experiment.worker import Target
@@ -27,6 +28,17 @@ class Step(NamedTuple):
     figures: list[Figure]
     base: str | None = None
     outcomes: Sequence[Outcome] = ()
+
+
+def chains(git: Git, left: Mapping[str, list[Case]]) -> list[tuple[list[str], list[Case]]]:
+    """Runs of commits, newest first, that descend from each other and have the same cases left."""
+    found: list[tuple[list[str], list[Case]]] = []
+    for commit in git.newest_first(commit for commit, cases in left.items() if cases):
+        if found and found[-1][1] == left[commit] and git.descends(found[-1][0][-1], commit):
+            found[-1][0].append(commit)
+        else:
+            found.append(([commit], left[commit]))
+    return found
 
 
 def measure(

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from ..model.errors import Failed
 from ..model.figure import Figure, rooflines
+from ..model.outcome import FASTER, SLOWER, Outcome
 from ..model.units import format_figure
 
 
@@ -17,6 +18,14 @@ def line(figure: Figure) -> str:
     noise = plus_or_minus(figure.noise)
     remarks = [remark.partition("\n")[0] for remark in figure.remarks]
     return ": ".join([f"{figure.case.label:<60} {cell(figure)}{noise}", *remarks])
+
+
+def change(outcome: Outcome) -> str:
+    """A confirmed change against the commit before, with its cause; else nothing."""
+    if outcome.verdict not in (SLOWER, FASTER):
+        return ""
+    ratio = f", ratio {outcome.ratio:.3f}" if outcome.ratio else ""
+    return "\n  ".join([f"{outcome.word}: {outcome.case.label}{ratio}", *outcome.cause])
 
 
 def plus_or_minus(margin: float | None) -> str:

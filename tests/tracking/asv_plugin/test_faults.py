@@ -38,31 +38,31 @@ def is_gone(process):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux ends a hung orphan")
-@pytest.mark.parametrize("how", ["SIGINT", "SIGKILL"])
+@pytest.mark.parametrize("how", ["SIGINT", "SIGTERM", "SIGKILL"])
 def test_an_interruption_loses_nothing_and_leaves_no_worker(toy, how):
     hanging = toy.commit_speeds(beta=HANG)
     newest = toy.commit_speeds()
     marker = toy.folder.parent / "hanging"
-
     toy.write("benchmarks/single.py", "import toy\ndef track_beta(): return toy.beta()\n")
+    toy.asv("run")
+    before = toy.stored(newest)["results"]
+
     for command in (
-        ["run", f"{toy.first}..HEAD"],
-        ["run", f"{hanging}^!", "-b", "single"],
-        ["continuous", toy.first, hanging],
+        ["asv", "run", f"{hanging}^!", "-b", "single"],
+        ["accelkern", "history", f"{toy.first}..HEAD"],
     ):
         marker.unlink(missing_ok=True)
-        asv = toy.start("asv", *command, HANG=str(marker))
+        asv = toy.start(*command, HANG=str(marker))
         wait_until(marker.exists)
         workers = psutil.Process(asv.pid).children(recursive=True)
         assert any("sleep(600)" in " ".join(each.cmdline()) for each in workers)
-        if command[0] == "continuous":
+        if command[0] == "accelkern":
             wait_until(lambda: psutil.STATUS_STOPPED in [each.status() for each in workers])  # noqa: B023
         asv.send_signal(signal.Signals[how])
         asv.communicate()
         for worker in workers:
             wait_until(lambda: is_gone(worker))  # noqa: B023
 
-    before = toy.stored(newest)["results"]
     output = toy.asv("run", "--skip-existing", f"{toy.first}..HEAD")
     assert f"commit {hanging[:8]}" in output and f"commit {newest[:8]}" not in output
     assert str(toy.stored(newest)["results"]) == str(before) and toy.stored(hanging)["results"]

@@ -3,6 +3,8 @@ import math
 import os
 import shutil
 
+import pytest
+
 from tests.projects import case
 
 RATE = "rates.Rate.track_bandwidth"
@@ -47,7 +49,7 @@ def test_a_history_with_gaps_is_stored_published_and_read_by_stock_asv(toy):
     toy.asv("publish")
     (file,) = toy.folder.glob(".asv/html/**/regressions.json")
     (regression,) = json.loads(file.read_text())["regressions"]
-    assert regression[0] == case("alpha") and regression[4:6] == [50, 100]
+    assert regression[0] == case("alpha") and regression[4:6] == pytest.approx([50, 100])
 
     toy.configure(plugins=[])
     assert "alpha" in toy.asv("show", slow)

@@ -2,18 +2,17 @@ import json
 
 import pytest
 
-from accelkern.tracking.commands.history import new_commits, share
+from accelkern.tracking.commands.history import recent, share
 from accelkern.tracking.model.errors import UserError
 from tests.projects import Project, case
 
 COMMITS = [f"{n:08}" for n in range(100)]
 
 
-def test_every_commit_since_the_last_measured_one_is_new():
-    assert new_commits(COMMITS, set()) == COMMITS[-1:]
-    assert new_commits(COMMITS, {COMMITS[40], "rebased"}) == COMMITS[41:]
-    assert new_commits(COMMITS, {*COMMITS[90:95], *COMMITS[96:]}) == [COMMITS[95]]
-    assert new_commits(COMMITS, {*COMMITS[:5], *COMMITS[60:]}) == []
+def test_commits_are_sought_from_a_little_before_the_last_measured_one():
+    assert recent(COMMITS, set()) == COMMITS[-1:]
+    assert recent(COMMITS, {COMMITS[40], "rebased"}) == COMMITS[40:]
+    assert recent(COMMITS, {*COMMITS[:5], *COMMITS[60:90]}) == COMMITS[69:]
 
 
 @pytest.mark.parametrize("count", [1, 7, 150])
@@ -49,3 +48,50 @@ def test_jobs_on_other_clones_make_one_history_that_reaches_the_site(toy, tmp_pa
     assert "ZeroDivisionError" in (site / "index.html").read_text()
     (latest,) = site.glob("data/*/latest.json")
     assert case("gamma", 2) in latest.read_text() and json.loads(latest.read_text())["peers"]
+
+
+def states(toy):
+    toy.asv("publish")
+    changes = json.loads((toy.folder / ".asv/html/data/changes.json").read_text())["changes"]
+    return {each["case"]: each["state"] for each in changes if each["ratio"] > 1}
+
+
+@pytest.mark.parametrize("command", [["asv", "run", "--skip-existing"], ["accelkern", "history"]])
+def test_a_slowdown_its_revert_and_an_acceptance(toy, command):
+    toy.commit_speeds(alpha=50)
+    toy.commit_speeds(alpha=50, beta=70)
+    assert "slower: rates.Rate cpu alpha 1" in toy.run(*command, "main")
+    assert states(toy) == {case("alpha"): "open", case("beta"): "open"}
+
+    toy.commit_speeds("Revert", beta=70)
+    toy.write("accepted.toml", '[[accept]]\ncases = "beta"\nreason = "exact now"\n')
+    toy.commit()
+    toy.run(*command, "main~2..main")
+    assert states(toy) == {case("alpha"): "recovered", case("beta"): "accepted"}
+
+
+def test_a_commit_that_did_not_build_is_tried_again(toy):
+    toy.write("../fail.py", "import os, sys; sys.exit(sys.argv[1] == os.environ['FAIL'])")
+    check = f"python '{toy.folder.parent}/fail.py' {{commit}}"
+    toy.configure(build_command=[check, *toy.settings()["build_command"]])
+    middle = toy.commit_speeds(beta=101)
+    toy.commit_speeds(alpha=50)
+    job = "accelkern", "history", "-b", "alpha", f"{toy.first}..main"
+    assert "does not build" in toy.run(*job, FAIL=middle)
+    assert "2 commits to measure" in toy.run(*job, FAIL="")
+    assert states(toy) == {case("alpha"): "open"}
+    assert "0 commits to measure" in toy.run(*job, FAIL="")
+    assert "2 commits to measure" in toy.run(*job, "-b", "beta", FAIL="")
+
+
+def test_a_step_in_figures_alone_is_settled_by_measuring(toy):
+    toy.asv("run")
+    toy.commit_speeds(beta=101)
+    culprit = toy.commit_speeds(alpha=50)
+    for speed in 102, 103, 104:
+        toy.commit_speeds(alpha=50, beta=speed)
+        toy.asv("run")
+    assert "Comparing" in toy.run("accelkern", "history")
+    toy.asv("publish")
+    (change,) = json.loads((toy.folder / ".asv/html/data/changes.json").read_text())["changes"]
+    assert (change["end"], change["evidence"]) == (culprit, "paired")
