@@ -37,7 +37,8 @@ def fill(folder: Path, commits: int) -> None:
     for n in range(commits):
         figure, ratio = (dict(zip(cases, x[n].tolist(), strict=True)) for x in (figures, ratios))
         project.measure(n, lambda case, figure=figure: figure.get(case, math.nan))
-        project.pair(n, lambda case, ratio=ratio: ratio.get(case, math.nan))
+        if n:
+            project.pair(n, lambda case, ratio=ratio: ratio.get(case, math.nan))
     (folder / "asv.conf.json").write_text(CONFIGURATION)
     git(folder, "init", "--bare", "remote.git")
     run(folder, "accelkern", "sync", "--remote", "remote.git")

@@ -122,6 +122,7 @@ def _series(machine: Machine, trend: Trend, findings: list[Finding]) -> dict[str
             "high": numbers(high),
         },
         "answers": _answers(level, corners),
+        "gaps": level.gaps(),
         "methods": dict(list(machine.methods(trend.number).items())[1:]),
         "changes": [
             {**_change(finding), "words": amount(finding.change.size, trend.series.benchmark)}

@@ -26,9 +26,11 @@ WOBBLE = 0.04
 ROUNDING = 1e-4
 # A machine's newest figures, whose median gives the level its height.
 HEIGHT_FIGURES = 15
+# The most steps in which a change spreads over its commits, so that a level has few corners.
+STEPS = 16
 
 Evidence = Literal["paired", "drift", "unconfirmed"]
-# The answers. Without a change, the weakest link between the commits picks one of the first three.
+# The answers. The first three also describe a link, from the best known to the least.
 ANSWERS = (
     *("unchanged", "too noisy", "no ratio"),
     *("slower", "faster", "seems slower", "seems faster"),
@@ -106,31 +108,33 @@ class Level:
         return (np.abs(size) >= self.threshold - ROUNDING) & (np.abs(size) > margin)
 
     def answers(self, base: int, heads: np.ndarray) -> np.ndarray:
-        """How each of these later commits differs from base, as an index of ANSWERS."""
+        """How each of these later commits differs from base, as an index of ANSWERS.
+
+        "unchanged" holds only as far as the links do: see `gaps`.
+        """
         weights = _progress(self.changes, heads) - _progress(self.changes, base)
         sizes = weights @ self.sizes
         # Nobody knows which commits of a range made its change, so a part of it is a guess too.
-        is_guess = (weights < 1) | np.array(
-            [c.evidence == "unconfirmed" for c in self.changes], bool
-        )
-        is_sure = np.abs(sizes) > 2 * np.abs(weights * is_guess @ self.sizes)
-        first = self.positions.searchsorted(base)
-        ends = self.positions.searchsorted(heads) - first - 1
-        weakest = np.maximum.accumulate(self.links[first:])[ends]
+        is_unconfirmed = np.array([c.evidence == "unconfirmed" for c in self.changes], bool)
+        guessed = weights * ((weights < 1) | is_unconfirmed) @ self.sizes
+        is_sure = np.abs(sizes) > 2 * np.abs(guessed)
         is_large = np.abs(sizes) >= max(self.threshold, ROUNDING)
         return np.where(
             self.counts(sizes, self.margin(weights)),
             np.where(is_sure, SLOWER, SEEMS_SLOWER) + (sizes < 0),
-            np.maximum(weakest, TOO_NOISY * is_large),
+            np.where(is_large, TOO_NOISY, UNCHANGED),
         )
 
+    def gaps(self) -> list[list[int]]:
+        """The start, end and kind of each run of links that no ratio has decided."""
+        edges = np.flatnonzero(np.diff(self.links, prepend=-1, append=-1))
+        runs = np.column_stack([*self.positions[[edges[:-1], edges[1:]]], self.links[edges[:-1]]])
+        return runs[runs[:, 2] != UNCHANGED].tolist()
+
     def corners(self) -> np.ndarray:
-        """The ends of the stretches in which neither the level nor the kind of link changes."""
-        is_corner = np.ones(len(self.positions), bool)
-        is_corner[1:-1] = self.links[1:] != self.links[:-1]
-        for change in self.changes:
-            is_corner |= (change.start <= self.positions) & (self.positions <= change.end)
-        return self.positions[is_corner]
+        """The ends of the stretches in which the level is flat."""
+        moves = np.diff(self.at(self.positions), prepend=np.nan, append=np.nan) != 0
+        return self.positions[moves[:-1] | moves[1:]]
 
     def height(self, figures: Figures) -> tuple[float, float]:
         """What to add to the level to meet a machine's newest figures, and its margin."""
@@ -265,7 +269,9 @@ def _shifts(
 def _progress(changes: list[Change], positions: np.ndarray | int) -> np.ndarray:
     """The share of each change that has happened at each position."""
     starts, ends = np.array([change[:2] for change in changes]).reshape(-1, 2).T
-    return np.clip((np.asarray(positions)[..., None] - starts) / (ends - starts), 0, 1)
+    steps = np.minimum(ends - starts, STEPS)
+    done = (np.asarray(positions)[..., None] - starts) * steps // (ends - starts)
+    return np.clip(done / steps, 0, 1)
 
 
 def _covered(positions: np.ndarray, bases: np.ndarray, heads: np.ndarray) -> np.ndarray:

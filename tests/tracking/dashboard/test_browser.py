@@ -203,8 +203,10 @@ def test_pages_give_one_answer_for_each_pair_of_commits(page, origin, tmp_path):
         level, table = trend.level, tables[trend.series.name]
         for base in range(13):
             heads = np.arange(base + 1, 14)
+            weakest = np.maximum.accumulate(level.links[base:])
+            answers = np.maximum(level.answers(base, heads), weakest)
             assert [row["answer"] for row in table[base][base + 1 :]] == [
-                ANSWERS[answer] for answer in level.answers(base, heads)
+                ANSWERS[a] for a in answers
             ]
             for head in (head for head in heads if "ratio" in table[base][head]):
                 row = table[base][head]

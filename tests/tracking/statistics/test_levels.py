@@ -167,10 +167,14 @@ def test_small_ratios_are_not_added_up():
 def test_a_noisy_ratio_that_points_to_a_slowdown_is_a_doubt():
     rows = {(0, 1): (0.25, 0.2, 20, "too noisy"), (1, 2): (0.1, 0.2, 20, "too noisy")}
     level, _ = level_from(rows)
-    assert [ANSWERS[level.answers(n, np.array([n + 1]))[0]] for n in (0, 1)] == [
-        "seems slower",
-        "too noisy",
-    ]
+    assert ANSWERS[level.answers(0, np.array([1]))[0]] == "seems slower"
+    assert len(level.changes) == 1 and level.gaps() == [[0, 2, ANSWERS.index("too noisy")]]
+
+
+def test_a_change_over_many_commits_has_few_corners():
+    rows = {(n, n + 1): (0.001, 0.01, 1, "unchanged") for n in range(1000)}
+    level, _ = level_from({**rows, (0, 1000): (0.7, 0.01, 4, "changed")})
+    assert len(level.corners()) <= 34 and level.at(500) == pytest.approx(0.35, 0.01)
 
 
 def test_a_revert_shows_in_the_figures_of_a_machine_that_flips_between_two_speeds():

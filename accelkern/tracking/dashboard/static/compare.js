@@ -66,8 +66,11 @@ export function lookUp(item, base, head) {
   if (base === head) return row("unchanged");
   if (measured.some((value) => value !== null && value <= 0)) return row("no ratio");
   const [first, last] = [cornerAt(level, Math.min(base, head)), level.position.findIndex((x) => x >= Math.max(base, head))];
-  const answer = index.answers[item.answers[first][last - first - 1]];
-  if (!(answer in OPPOSITE)) return row(answer);
+  const stored = +item.answers[first][last - first - 1];
+  const answer = index.answers[stored];
+  // Without a difference, the least known gap between the two commits is the answer.
+  const gaps = item.gaps.filter(([start, end]) => start < Math.max(base, head) && Math.min(base, head) < end);
+  if (!(answer in OPPOSITE)) return row(index.answers[Math.max(stored, ...gaps.map((gap) => gap[2]))]);
   return row(base < head ? answer : OPPOSITE[answer], level.time[cornerAt(level, head)] / level.time[cornerAt(level, base)]);
 }
 

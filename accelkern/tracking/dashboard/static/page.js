@@ -28,11 +28,14 @@ export const empty = (text) => el("p.card.empty", {}, text);
 export const unique = (values) => [...new Set(values)];
 export const groups = (items, key) => [...Map.groupBy(items, key)];
 
+// It names all that is shown, whatever is measured later.
+const address = (chosen) => `?${new URLSearchParams(Object.entries(chosen).filter(([, value]) => value))}`;
+
 /** Runs `draw(filters)` now and whenever the URL changes, and shows the nodes that it returns. */
 export function show(draw) {
   const form = document.getElementById("filters");
   let latest;
-  async function update() {
+  async function update(event) {
     const filters = (latest = new Filters());
     let nodes;
     try {
@@ -55,17 +58,17 @@ export function show(draw) {
       kept.after(...filters.nodes.slice(at + 1));
     }
     for (const chart of document.querySelectorAll(".js-plotly-plot")) Plotly.purge(chart);
-    const problems = filters.problems().map((text) => el("p.problem.warn", { role: "alert" }, text));
+    // After a choice in one list, what no longer applies in the others is dropped without a word.
+    if (event?.type === "change") history.replaceState(null, "", address(filters.chosen));
+    const problems = (event?.type === "change" ? [] : filters.problems()).map((text) => el("p.problem.warn", { role: "alert" }, text));
     document.getElementById("view").replaceChildren(el("div", {}, problems, nodes));
   }
-  form.addEventListener("change", ({ target }) => {
-    // The new URL names all that is shown, whatever is measured later.
-    const chosen = Object.entries({ ...latest.chosen, [target.name]: target.value });
-    history.pushState(null, "", `?${new URLSearchParams(chosen.filter(([, value]) => value))}`);
-    update();
+  form.addEventListener("change", (event) => {
+    history.pushState(null, "", address({ ...Object.fromEntries(latest.query), ...latest.chosen, [event.target.name]: event.target.value }));
+    update(event);
   });
   addEventListener("popstate", update);
-  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", update);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => update());
   update();
 }
 
