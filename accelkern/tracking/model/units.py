@@ -6,6 +6,7 @@ from typing import Any
 
 _RATES = "/s", "/sec", "/second", "flops"
 _TIMES = "seconds", "second", "sec", "s", "ms", "us", "µs", "μs", "ns"
+_SCALED = "kB", "MB", "GB", ""
 _PREFIXED = {
     "seconds": [(1, "s"), (1e-3, "ms"), (1e-6, "µs"), (1e-9, "ns")],
     "bytes": [(1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")],
@@ -44,9 +45,13 @@ def format_figure(value: float | None, unit: str) -> str:
     """Four significant digits, with a prefix for seconds and bytes."""
     if value is None:
         return ""
+    rounded = float(f"{value:.4g}")  # which may reach the next power of ten
+    value = rounded if abs(value) < 1000 else value
     if steps := _PREFIXED.get(unit):
         size, unit = next((step for step in steps if abs(value) >= step[0]), steps[-1])
         value /= size
-    is_whole = abs(value) >= 1000 or (unit in ("unit", "B") and value == int(value))
+    is_whole = abs(value) >= 1000 or (
+        not is_speed(unit) and unit not in _SCALED and value == int(value)
+    )
     digits = f"{value:.0f}" if is_whole else f"{value:#.4g}"
     return digits if unit in ("unit", "") else f"{digits} {unit}"
