@@ -94,7 +94,9 @@ class Stored:
 
 def list_benchmarks(folder: Path, benchmarks: Iterable[dict[str, Any]], replace: bool) -> None:
     """Replace benchmarks.json. Else it only gains entries: another version would hide a history."""
-    file, listed = folder / "benchmarks.json", {each["name"]: each for each in benchmarks}
+    file = folder / "benchmarks.json"
+    # `sources` holds paths of this machine.
+    listed = {b["name"]: {key: b[key] for key in b if key != "sources"} for b in benchmarks}
     known = util.load_json(file, Benchmarks.api_version) if file.exists() and not replace else {}
     if replace or listed.keys() - known.keys():
         util.write_json(file, {**listed, **known}, Benchmarks.api_version)

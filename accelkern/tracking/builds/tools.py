@@ -11,6 +11,7 @@ from ... import benchmarks
 from ..experiment import gpu
 from ..experiment.worker import Target
 from ..model.errors import Failed, UserError
+from . import pytest_needs
 from .layers import run
 
 PACKAGE = Path(__file__).parents[2]
@@ -34,6 +35,8 @@ def copy_harness(suite: Path, folder: Path) -> list[Path]:
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(PACKAGE, folder / "accelkern", ignore=lambda *_: ["tracking", "benchmarks"])
     shutil.copytree(OWN_SUITE, folder / "accelkern" / "benchmarks")
+    if not _uses_harness(suite):  # the library would import NumPy, which the project may lack
+        (folder / "accelkern" / "__init__.py").write_text("")
     return [folder]
 
 
@@ -41,7 +44,8 @@ def missing(suite: Path, packages: Mapping[str, str]) -> list[str]:
     """The requirements of the suite that `packages` lacks."""
     if uses_host_packages():
         return []
-    wanted = list(_HARNESS_NEEDS) if mentions(suite, _HARNESS) else []
+    wanted = list(_HARNESS_NEEDS) if _uses_harness(suite) else []
+    wanted += pytest_needs.missing(suite, packages)
     has_cupy = any(name.partition("-")[0] == "cupy" for name in packages)
     if not has_cupy and (card := _card_for_cupy(suite)):
         wanted.append(f"cupy-cuda{cuda_major(card, packages)}x[ctk]")
@@ -74,7 +78,7 @@ def _cupy_error(target: Target) -> str:
 
 def _card_for_cupy(suite: Path) -> gpu.Gpu | None:
     # CuPy is a large download, which a suite for the CPU alone should be spared.
-    return gpu.in_use() if mentions(suite, b"cupy") or mentions(suite, _HARNESS) else None
+    return gpu.in_use() if mentions(suite, b"cupy") or _uses_harness(suite) else None
 
 
 def cuda_major(card: gpu.Gpu, packages: Mapping[str, str]) -> int:
@@ -82,6 +86,12 @@ def cuda_major(card: gpu.Gpu, packages: Mapping[str, str]) -> int:
     chosen = {int(found[1]) for name in packages if (found := re.search(r"cu(?:da)?(1[23])", name))}
     newest = min(card.cuda_version // 1000, 13 if card.capability >= _FIRST_OF_CUDA_13 else 12)
     return min({newest, *chosen})
+
+
+@functools.cache
+def _uses_harness(suite: Path) -> bool:
+    texts = (file.read_bytes().replace(pytest_needs.ADAPTER, b"") for file in suite.rglob("*.py"))
+    return any(_HARNESS in text for text in texts)
 
 
 @functools.cache

@@ -100,6 +100,9 @@ class Requests:
                 setup(*benchmark._build_params())
         except NotImplementedError as error:
             raise Skipped(str(error) or "its setup raised NotImplementedError") from None
+        # With hooks, asv would time each call alone, which is too coarse for a short one.
+        if hasattr(benchmark, "running_test") and not benchmark.running_test.has_hooks:
+            benchmark._setups, benchmark._teardowns = [], []
 
     def turn(self) -> dict[str, float]:
         if self._harness:
@@ -126,12 +129,15 @@ class Requests:
         result["peers"] = self._harness.measure_peers() if peers and self._harness else {}
         result["profile"] = None
         if profile:
-            self._benchmark.do_profile("profile")
-            result["profile"] = base64.b64encode(Path("profile").read_bytes()).decode()
+            file = self._scratch / "profile"  # the benchmark may have changed the folder
+            self._benchmark.do_profile(str(file))
+            result["profile"] = base64.b64encode(file.read_bytes()).decode()
         return result
 
     def conclude(self) -> dict[str, Any]:
         """After the samples: prove that they are sound, and add what else is known of the case."""
+        if hasattr(self._benchmark, "running_test"):  # a pytest test, whose assertions are to come
+            self._benchmark.running_test.finish()
         self._prove_imports()
         if self._dropped:
             raise RuntimeError(f"{self._dropped.pop()}, so its work was not measured")
@@ -141,6 +147,8 @@ class Requests:
         benchmark, self._benchmark, self._harness = self._benchmark, None, None
         if benchmark is not None:
             benchmark.do_teardown()
+        if hasattr(benchmark, "running_test"):
+            benchmark.running_test.close()
 
     def loop(self, seconds: float, profiler: list[str] | None = None) -> int:
         """Call the case for some seconds, once it is warm, and under py-spy's command if given."""
