@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Backfills a range as a Slurm job array. From the repository's root, with accelkern on PATH:
+# Backfills a range as a Slurm job array. From the folder of asv.conf.json, with accelkern on PATH:
 #
 #     sbatch --array=0-7 scripts/backfill.sbatch "v1.0..$(git rev-parse main)"
 #
@@ -15,8 +15,9 @@ shard=$(((${SLURM_ARRAY_TASK_ID:?Submit this with --array} - SLURM_ARRAY_TASK_MI
 
 clone=$(mktemp -d)
 trap 'rm -rf "$clone"' EXIT
-git clone --quiet --shared "$SLURM_SUBMIT_DIR" "$clone"
-cd "$clone"
+cd "$SLURM_SUBMIT_DIR"
+git clone --quiet --shared "$(git rev-parse --show-toplevel)" "$clone"
+cd "$clone/$(git rev-parse --show-prefix)"
 git fetch --quiet --update-head-ok origin 'refs/heads/*:refs/heads/*'
 accelkern history --shard "$shard/$SLURM_ARRAY_TASK_COUNT" --remote origin \
     --pool "${ACCELKERN_POOL:-$SLURM_CLUSTER_NAME-$SLURM_JOB_PARTITION}" -- "$range"

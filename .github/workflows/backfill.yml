@@ -23,13 +23,16 @@ jobs:
     permissions:
       contents: write # for the results branch
     steps:
-      # With no `ref`, main is where it was at the start, so late shards divide the same range.
+      # With no `ref`, the branch is where it was at the start, so late shards divide the same range.
       - uses: actions/checkout@v5
         with:
           fetch-depth: 0
           persist-credentials: true
       - uses: ./.github/actions/setup
-      - env:
+        id: setup
+      - name: Measure
+        working-directory: ${{ steps.setup.outputs.folder }}
+        env:
           RANGE: ${{ inputs.range }}
           POOL: ${{ inputs.runner }}
           SHARD: ${{ matrix.shard }}/${{ strategy.job-total }}
@@ -38,7 +41,8 @@ jobs:
   publish:
     name: Publish
     needs: measure
-    if: ${{ !cancelled() }}
+    # Only the default branch may deploy. The schedule of pages.yml brings in the others' results.
+    if: ${{ !cancelled() && github.ref_name == github.event.repository.default_branch }}
     uses: ./.github/workflows/pages.yml
     permissions:
       contents: read

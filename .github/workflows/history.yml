@@ -2,6 +2,7 @@ name: History
 
 on:
   push:
+    # The same as `branches` in the asv configuration.
     branches: [main]
   schedule:
     - cron: "17 3 * * 0" # the full grid and the peers
@@ -25,27 +26,33 @@ jobs:
     runs-on: ${{ matrix.runner }}
     # GitHub drops all but the newest waiting run. That one measures the commits of the others.
     concurrency:
-      group: history-${{ matrix.runner }}-${{ github.event_name }}
+      group: history-${{ matrix.runner }}-${{ github.ref }}-${{ github.event_name }}
     permissions:
       contents: write # for the results branch
     env:
-      FULL: ${{ (github.event_name == 'schedule' || inputs.full) && '--full' || '' }}
+      FULL: ${{ (github.event_name == 'schedule' || inputs.full) && 'true' || '' }}
       POOL: ${{ matrix.runner }}
     steps:
       - uses: actions/checkout@v5
         with:
-          ref: main
+          ref: ${{ github.ref }}
           fetch-depth: 0
           persist-credentials: true
       - uses: ./.github/actions/setup
+        id: setup
         with:
-          extras: ${{ env.FULL && (matrix.runner == vars.GPU_RUNNER && 'peers,cuda12' || 'peers') }}
-      - run: accelkern history ${FULL:+"$FULL"} --pool "$POOL" --remote origin
+          peers: ${{ env.FULL }}
+      - name: Measure
+        working-directory: ${{ steps.setup.outputs.folder }}
+        env:
+          BRANCH: ${{ steps.setup.outputs.other-branch }}
+        run: accelkern history ${FULL:+--full} ${BRANCH:+"--on=$BRANCH"} --pool "$POOL" --remote origin
 
   publish:
     name: Publish
     needs: measure
-    if: ${{ !cancelled() }}
+    # Only the default branch may deploy. The schedule of pages.yml brings in the others' results.
+    if: ${{ !cancelled() && (github.event_name == 'schedule' || github.ref_name == github.event.repository.default_branch) }}
     uses: ./.github/workflows/pages.yml
     permissions:
       contents: read

@@ -75,12 +75,16 @@ def init(
         str | None,
         typer.Option(metavar="URL", help="Where CI gets accelkern, such as git+https://..."),
     ] = None,
+    pytest: Annotated[
+        Path | None,
+        typer.Option(metavar="PATH", exists=True, help="Track these pytest-benchmark tests."),
+    ] = None,
 ) -> None:
     """Set this git repository up for tracking: asv.conf.json, an example and workflows."""
     with _command():
         from .init import init
 
-        init(source)
+        init(source, pytest and pytest.resolve())
 
 
 @app.command()

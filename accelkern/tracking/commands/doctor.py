@@ -8,7 +8,7 @@ from pathlib import Path
 import psutil
 
 from ...runtime import host
-from ..asv_plugin.project import installed_target, selection
+from ..asv_plugin.project import Project, installed_target, selection
 from ..builds import tools
 from ..experiment import gpu, locks, machine
 from ..experiment.worker import Target
@@ -31,6 +31,7 @@ def doctor() -> int:
     faults = list(gpu_faults(target))
     if faults:  # the rest is still worth knowing
         os.environ["ACCELKERN_BACKEND"] = "cpu"
+    faults += project_faults()
 
     with locks.exclusive_use(terminal.print):
         faults += [f"{note} Stop it, or pick another GPU." for note in locks.foreign_use()]
@@ -62,6 +63,13 @@ def doctor() -> int:
     if not faults:
         terminal.print("\nNo faults found.")
     return 1 if faults else 0
+
+
+def project_faults() -> Iterator[str]:
+    try:
+        Project.find()
+    except UserError as error:
+        yield str(error)
 
 
 def gpu_faults(target: Target) -> Iterator[str]:
