@@ -40,4 +40,4 @@ def test_the_projects_packages_stay_and_the_harnesss_are_not_added(tmp_path, mon
     )
     present = {"numpy": "2.1", "dask": "2", "pytest": "8", "pytest-benchmark": "5"}
     wanted = ["dask[array]", "greenlet", "h5py", "pandas>=2"]
-    assert tools.missing(tmp_path / "suite", present) == wanted
+    assert tools.missing(tmp_path / "suite", present, with_cupy=False) == wanted

@@ -20,7 +20,7 @@ PYTHON = "{}.{}".format(*sys.version_info)
 # An installed Python whose new environments only note what pip is asked, and run this accelkern.
 FAKE_PYTHON = """#!/bin/sh
 mkdir -p "$3/bin"
-printf '#!/bin/sh\\nprintf "%%s\\\\n" "%s" "$@" > "$RUNNER_TEMP/pip"\\n' "${0##*/}" > "$3/bin/python"
+printf '#!/bin/sh\\nprintf "%%s\\\\n" "%s" "$@" > "$RUNNER_TEMP/pip"' "${0##*/}" > "$3/bin/python"
 for name in asv accelkern; do
     printf '#!/bin/sh\\nexec "%s" -m %s "$@"\\n' "$REAL_PYTHON" $name > "$3/bin/$name"
 done
@@ -116,7 +116,7 @@ class GitHub:
         self.add_program(f"python{PYTHON}", FAKE_PYTHON)
         (self.programs / "python3").symlink_to(sys.executable)
         # Without the Pythons and the conda that this machine may have.
-        for name in "bash basename cat chmod curl cut git jq mkdir sh sleep uname".split():
+        for name in "bash", "basename", "chmod", "curl", "cut", "git", "jq", "mkdir", "sleep":
             if found := shutil.which(name):
                 (self.programs / name).symlink_to(found)
 

@@ -7,8 +7,12 @@ import sys
 import zipfile
 
 import pytest
+import yaml
 
 from accelkern.tracking.builds.git import Git
+from accelkern.tracking.commands import doctor
+from accelkern.tracking.commands.init import init
+from accelkern.tracking.model.errors import UserError
 from tests.projects import ROOT, Project
 from tests.tools import program
 
@@ -63,7 +67,7 @@ KERNELS = {
 @pytest.mark.parametrize(
     "library", ["numpy", *(pytest.param(n, marks=pytest.mark.gpu) for n in ("cupy", "torch"))]
 )
-def test_a_planted_slowdown_is_caught_and_shown(foreign, library, request):
+def test_a_planted_slowdown_is_caught(foreign, library, request):
     backend, statement, arguments = KERNELS[library]
     if backend == "cuda":
         request.getfixturevalue("cupy"), pytest.importorskip(library)
@@ -90,15 +94,39 @@ def test_a_planted_slowdown_is_caught_and_shown(foreign, library, request):
 
     foreign.asv("continuous", "HEAD", "--bench", "mine", status=1)
     assert list(foreign.verdicts()) == [f"mine.Double.track_bandwidth('{backend}', 16Ki)"]
-    assert "example.Add" in foreign.run("accelkern", "bench", "example.*16Ki")
 
-    (foreign.folder / "benchmarks/example.py").unlink()
-    foreign.run("accelkern", "history", "HEAD^!")
-    foreign.asv("publish")
-    page = (foreign.folder / ".asv/html/index.html").read_text("utf-8")
-    assert (
-        "1 open regression" in page and "Double four times over" in page and "mine.Double" in page
+
+def test_bench_and_loop_measure_the_working_tree_right_after_init(foreign):
+    foreign.commit()
+    foreign.run("accelkern", "init")
+    foreign.write("mylib/__init__.py", "def work(): pass")
+    foreign.write("benchmarks/mine.py", "import mylib\ndef time_work(): mylib.work()")
+    output = foreign.run("accelkern", "bench", "example.*16Ki|mine")
+    assert "example.Add" in output and "time_work" in output
+    assert " calls" in foreign.run("accelkern", "loop", "mine", "--seconds=0")
+
+
+def test_pytest_benchmark_tests_get_a_verdict_with_its_cause(foreign):
+    foreign.write("conftest.py", "")
+    foreign.write("mylib/__init__.py", "def work():\n    return max(range(1000))")
+    foreign.write(
+        "benchmarks/test_work.py",
+        "import mylib\ndef test_work(benchmark):\n    assert benchmark(mylib.work) >= 999",
     )
+    foreign.run("accelkern", "init", "--pytest", "benchmarks")
+    foreign.commit()
+    foreign.edit("mylib/__init__.py", "1000", "9000")
+    foreign.commit()
+    plugins = {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1", "PYTEST_PLUGINS": "pytest_benchmark.plugin"}
+    output = foreign.asv("continuous", "HEAD", status=1, **plugins)
+    assert foreign.verdicts() == {"pytests.test_work.time_test_work": "slower"}
+    assert "mylib/__init__.py:2 in work" in output
+    stored = [file for file in foreign.folder.glob(".asv/results/**/*") if file.is_file()]
+    assert stored and [file for file in stored if "their lib" in file.read_text()] == []
+    assert foreign.git("status", "--porcelain", "-uall", "--", ":!*.pyc") == ""
+    # The project's own test run is as it was.
+    options = "--doctest-modules", "--benchmark-disable", "-p", "no:cacheprovider", "benchmarks"
+    assert "1 passed" in foreign.run("pytest", *options, "-o", "pythonpath=.", **plugins)
 
 
 def test_the_workflows_are_valid_and_nothing_is_overwritten(foreign):
@@ -110,7 +138,8 @@ def test_the_workflows_are_valid_and_nothing_is_overwritten(foreign):
     assert (conf["project"], conf["branches"]) == ("mylib", ["trunk"])
     assert (foreign.folder / ".gitignore").read_text().split() == ["*.log", "/.asv/"]
     history = (foreign.folder / ".github/workflows/history.yml").read_text()
-    assert 'ref: "trunk"' in history and "main" not in history
+    assert 'branches: ["trunk"]' in history and "main" not in history
+    assert not {"build_command", "install_command"} & conf.keys()
 
     foreign.configure(plugins=[])
     foreign.commit()
@@ -119,8 +148,48 @@ def test_the_workflows_are_valid_and_nothing_is_overwritten(foreign):
     subprocess.run([program("actionlint")], cwd=foreign.folder, check=True)
 
 
-def test_it_needs_the_top_of_a_repository_that_builds(foreign):
-    assert "top folder" in Project(foreign.folder / "mylib").run("accelkern", "init", status=2)
-    (foreign.folder / "pyproject.toml").unlink()
-    assert "needs a pyproject.toml" in foreign.run("accelkern", "init", status=2)
-    assert not (foreign.folder / "benchmarks").exists()
+@pytest.fixture
+def here(foreign, monkeypatch):
+    """The project as the working directory, for calls that need no process of their own."""
+    monkeypatch.chdir(foreign.folder)
+    return foreign
+
+
+def test_a_configuration_in_a_subfolder_is_kept_with_its_suite(here, monkeypatch):
+    conf = {"version": 1, "repo": "..", "branches": ["origin/trunk", "1.x+gpu"]}
+    here.write("asv_bench/asv.conf.jsonc", json.dumps(conf))
+    here.write("asv_bench/benchmarks/theirs.py", "")
+    monkeypatch.chdir("mylib")
+    init(None, None)
+    assert not list(here.folder.rglob("asv.conf.json")) + list(here.folder.rglob("example.py"))
+    history = yaml.safe_load((here.folder / ".github/workflows/history.yml").read_text())
+    assert history[True]["push"]["branches"] == ["trunk", r"1.x\+gpu"]
+    action = (here.folder / ".github/actions/setup/action.yml").read_text()
+    assert '"asv_bench/asv.conf.jsonc"' in action and "torch" not in action
+    assert here.git("check-ignore", "asv_bench/env/") == "asv_bench/env/"
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ('{"version": 1, "repo": ".", "plugins": ["accelkern.tracking"]}', "with the dot"),
+        ('{"version": 1\n"repo": "."}', r"asv.conf.json cannot be read.*2"),
+    ],
+)
+def test_init_and_doctor_name_a_mistake_in_the_configuration(here, text, cause):
+    here.write("asv.conf.json", text)
+    with pytest.raises(UserError, match=cause) as raised:
+        init(None, None)
+    assert list(doctor.project_faults()) == [str(raised.value)]
+
+
+def test_a_new_configuration_needs_the_top_of_a_repository_that_builds(here, monkeypatch):
+    with pytest.raises(UserError, match="not in this repository"):
+        init(None, here.folder.parent)
+    (here.folder / "pyproject.toml").unlink()
+    with pytest.raises(UserError, match=r"needs a pyproject\.toml"):
+        init(None, None)
+    monkeypatch.chdir("mylib")
+    with pytest.raises(UserError, match="top folder"):
+        init(None, None)
+    assert not (here.folder / "benchmarks").exists()

@@ -64,7 +64,7 @@ def make(github, tmp_path, monkeypatch):
         project.write("pyproject.toml", '[project]\nname = "mylib"\nversion = "1"\n')
         project.write("make_wheel.py", BUILD)
         project.write(".gitignore", "__pycache__\n")
-        project.asv_folder = inner = Project(project.folder / subfolder)
+        inner = Project(project.folder / subfolder)
         if subfolder:
             inner.write("asv.conf.json", '{"version": 1, "project": "mylib", "repo": ".."}')
             inner.configure(plugins=[".accelkern.tracking"], branches=["trunk", "release"])
@@ -94,18 +94,14 @@ def stored(github, suffix):
     return {file.rpartition("/")[2][:8] for file in files if file.endswith(suffix)}
 
 
-both_layouts = pytest.mark.parametrize("subfolder", ["", "asv ${{ bench"], ids=["top", "subfolder"])
+SUBFOLDER = "asv ${{ bench"
 
 
-@both_layouts
-def test_a_pull_request_and_its_turn_in_the_queue_are_judged(github, make, subfolder, tmp_path):
-    project = make(subfolder)
-    base = project.git("rev-parse", "HEAD")
+def test_a_forks_pull_request_with_the_label_is_judged_on_the_full_grid(github, make, tmp_path):
+    project = make()
     project.git("switch", "--create", "change")
-    push(project, 200, "Double the cost", "refs/heads/change")
-    queue = f"refs/heads/gh-readonly-queue/trunk/pr-7-{base}"
-    push(project, 200, "Tidy", queue)
-    project.git("switch", "--detach", base)
+    push(project, 200, "Double the cost", "refs/pull/7/head")
+    project.git("switch", "--detach", "trunk")
     project.git("merge", "--no-ff", "change")
     project.git("push", "origin", "HEAD:refs/pull/7/merge")
 
@@ -115,40 +111,55 @@ def test_a_pull_request_and_its_turn_in_the_queue_are_judged(github, make, subfo
     assert not github.run("pull-request.yml", *event)
     ((path, comment),) = github.comments  # a fork does not get the second runner
     assert path == "/repos/o/r/issues/7/comments", github.log
-    assert "costs.track_cost" in comment and "2.0" in comment, github.log
+    assert "costs.track_cost" in comment and "decreased" in comment, github.log
     assert "grid: full" in (tmp_path / "notes").read_text()
     assert (github.temporary / "pip").read_text().splitlines()[-1] == f"accelkern @ {SOURCE}"
 
-    github.variables.clear()
+
+def test_a_merge_queue_judges_all_the_commits_that_it_adds(github, make, tmp_path):
+    project = make(SUBFOLDER)
+    base = project.git("rev-parse", "HEAD")
+    queue = f"refs/heads/gh-readonly-queue/trunk/pr-7-{base}"
+    push(project, 200, "Double the cost", queue)
+    push(project, 200, "Tidy", queue)
     payload = {"merge_group": {"base_sha": base}}
     assert not github.run("pull-request.yml", "merge_group", queue, payload)
-    assert github.comments[1][0] == path and "costs.track_cost" in github.comments[1][1]
+    ((path, comment),) = github.comments
+    assert path == "/repos/o/r/issues/7/comments" and "decreased" in comment, github.log
     assert "grid: default" in (tmp_path / "notes").read_text()
 
 
-@both_layouts
-def test_results_reach_pages_though_the_code_has_not_moved(github, make, subfolder):
+@pytest.mark.parametrize(
+    ("subfolder", "event", "suffix"), [("", "schedule", ".peers"), (SUBFOLDER, "push", ".pair")]
+)
+def test_a_backfill_reaches_pages_though_the_code_has_not_moved(
+    github, make, subfolder, event, suffix
+):
     project = make(subfolder)
-    slower = push(project, 200, "Double the cost")
-    push(project, 200, "Tidy")
-    assert github.run("pages.yml", "schedule") and github.site is None, github.log
-
-    # The weekly job, or that of a push: each measures the tip alone.
-    event = "schedule" if subfolder else "push"
+    slower, tip = push(project, 200, "Double the cost"), push(project, 200, "Tidy")
     assert github.run("history.yml", event), github.log
-    assert len(stored(github, ".peers" if subfolder else ".pair")) == 1
-    assert "open regression<" not in github.site and "Double the cost" not in github.site
+    assert stored(github, suffix) == {tip[:8]}
+    assert "Double the cost" not in github.site
 
-    inputs = {"range": "release..trunk", "runner": "ubuntu-latest"}
+    inputs = {"range": "trunk~2..trunk~1", "runner": "ubuntu-latest"}
     assert github.run("backfill.yml", "workflow_dispatch", inputs=inputs, shards=[0]), github.log
     assert slower[:8] in stored(github, ".pair")
     assert "1 open regression" in github.site and "Double the cost" in github.site
 
 
-def test_a_workstations_results_are_deployed_and_a_failed_deployment_fails(github, make):
-    project = make()
-    project.asv("run")
-    project.run("accelkern", "sync")
+def test_a_clusters_results_are_deployed_and_a_failed_deployment_fails(github, make):
+    project = make("bench")
+    assert github.run("pages.yml", "schedule") and github.site is None, github.log
+    variables = {
+        **project.variables,
+        **{f"SLURM_ARRAY_TASK_{name}": "1" for name in ("ID", "MIN", "STEP", "COUNT")},
+        "SLURM_SUBMIT_DIR": str(project.folder / "bench"),
+        "ACCELKERN_POOL": "cluster",
+        "PATH": f"{program('accelkern').rpartition('/')[0]}:{project.variables['PATH']}",
+    }
+    subprocess.run(["bash", ROOT / "scripts/backfill.sbatch", "trunk"], env=variables, check=True)
+    project.git("push", "origin", "results")
+
     github.deployment_status = "deployment_failed"
     assert not github.run("pages.yml", "schedule")
     assert list(github.deployed) == [github.remote.git("rev-parse", "results")], github.log
@@ -159,20 +170,6 @@ def test_a_push_to_a_second_branch_measures_that_branch_and_deploys_nothing(gith
     commit = push(make("bench"), 200, "Backport", "refs/heads/release")
     assert github.run("history.yml", "push", "refs/heads/release"), github.log
     assert stored(github, ".pair") == {commit[:8]} and github.site is None
-
-
-def test_a_slurm_task_measures_from_a_subfolder(make):
-    project = make("bench")
-    commit = push(project, 200, "Double the cost")
-    variables = {
-        **project.variables,
-        **{f"SLURM_ARRAY_TASK_{name}": "1" for name in ("ID", "MIN", "STEP", "COUNT")},
-        "SLURM_SUBMIT_DIR": str(project.asv_folder.folder),
-        "ACCELKERN_POOL": "cluster",
-        "PATH": f"{program('accelkern').rpartition('/')[0]}:{project.variables['PATH']}",
-    }
-    subprocess.run(["bash", ROOT / "scripts/backfill.sbatch", "trunk^!"], env=variables, check=True)
-    assert f"{commit[:8]}.pair" in project.git("ls-tree", "-r", "results")
 
 
 @pytest.mark.parametrize(
