@@ -14,7 +14,7 @@ from accelkern.tracking.model.errors import Failed, Skipped
 from tests.projects import Project
 
 
-def tracked(folder, path, files, options="", package="mylib", arguments=""):
+def tracked(folder, path, files, options="", package="mylib"):
     """A target whose `mylib.ORIGIN` is "commit", beside a checkout that says "checkout"."""
     checkout = Project(folder / "checkout")
     checkout.write("pyproject.toml", f"[tool.pytest.ini_options]\n{options}")
@@ -25,7 +25,7 @@ def tracked(folder, path, files, options="", package="mylib", arguments=""):
     checkout.write(
         "suite/pytests.py",
         "from accelkern.benchmarks.pytest_adapter.suite import track\n"
-        f"track(__name__, '../{path}', {arguments})",
+        f"track(__name__, '../{path}')",
     )
     suite = checkout.folder / "suite"
     harness = tools.copy_harness(suite, folder / "harness")
@@ -174,7 +174,7 @@ def suite(tmp_path_factory):
             return figure, (folder / "log").read_text().split()
 
         target.attributes = {"warmup_time": 0, "sample_time": 0.001}
-        measure.cases = cases
+        measure.cases, measure.worker = cases, worker
         yield measure
 
 
@@ -201,6 +201,23 @@ def test_a_test_that_allows_one_call_runs_again_for_each_sample(suite):
     figure, log = suite("test_single")
     assert figure.problem is None
     assert log == ["wide", *["narrow", "/narrow"] * len(figure.samples), "/wide"]
+
+
+@pytest.mark.parametrize("name", ["test_pedantic", "test_single"])
+def test_no_call_of_a_turn_or_a_profile_lacks_its_set_up(suite, name):
+    worker = suite.worker
+    worker.open(suite.cases[f"test_a.time_{name}"])
+    worker.wait_until_open()
+    assert all(worker.turn()["figure"] > 0 for _ in range(3))
+    assert worker.ask("loop", seconds=0.01) > 0 and worker.ask("allocated") >= 0
+    worker.close()
+
+
+def test_a_parameter_that_this_commit_lacks_leaves_the_others_measured(suite):
+    known = suite.cases["test_a.time_TestMarks__test_each('a-b')"].benchmark
+    new, old = Selection().of([{**known, "params": [["'new'", "'a-b'"]]}])
+    assert isinstance(suite.worker.measure(new).problem, Skipped)
+    assert suite.worker.measure(old).problem is None
 
 
 def test_only_the_chosen_one_of_thousands_of_parameters_is_set_up(suite):
@@ -235,10 +252,10 @@ def proof(statement):
 
 INSIDE = {"mylib/tests/__init__.py": "", "mylib/tests/test_a.py": proof("from .. import ORIGIN")}
 LAYOUTS = {
-    "root conftest": (
+    "root conftest, and all deselected": (
         "tests",
         {"conftest.py": "", "tests/test_a.py": proof("from mylib import ORIGIN")},
-        "addopts = \"-m 'not fast and slow'\"",
+        "addopts = \"-k 'not test_it'\"",
     ),
     "inside the package": ("mylib/tests/test_a.py", {"conftest.py": "", **INSIDE}),
     "importlib mode": (".", INSIDE, 'addopts = "--import-mode=importlib"'),

@@ -53,7 +53,8 @@ def install() -> None:
     """Install accelkern anew, since on a runner that lasts pip would keep an older copy."""
     plan = json.loads(os.environ["PLAN"])
     file = Path(plan["file"])
-    settings, changes = read_settings(file), {}
+    settings = read_settings(file)
+    changes: dict[str, Any] = {}
     kind = settings.get("environment_type")
     own = first_installed(plan["own"] + (OWN_PYTHONS if kind in CONDA_TYPES else []))
     packages = [f"accelkern @ {os.environ['SOURCE']}"]
@@ -64,6 +65,7 @@ def install() -> None:
         chosen = plan["allowed"][0]
         if kind != "conda" or not (os.environ.get("CONDA_EXE") or shutil.which("conda")):
             changes["environment_type"] = "rattler"  # it reads the same settings, without conda
+            changes["conda_channels"] = settings.get("conda_channels") or ["conda-forge"]
             packages.append("py-rattler")
     else:
         for version in plan["listed"]:  # asv would only warn, and measure less

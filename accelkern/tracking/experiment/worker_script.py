@@ -92,6 +92,10 @@ class Requests:
     def open(self, name: str, index: int, grid: list, folder: str | None, check: bool) -> None:
         os.chdir(folder or tempfile.mkdtemp(dir=self._scratch))
         benchmark = discovery.get_benchmark_from_name(self._suite, name)
+        if hasattr(benchmark, "running_test") and grid:  # its ids may come from the commit's code
+            if grid[0][index] not in benchmark.params[0]:
+                raise Skipped("pytest does not collect it with this commit")
+            grid, index = benchmark.params, benchmark.params[0].index(grid[0][index])
         benchmark.set_param_idx(_index_here(index, grid, benchmark.params))
         if folder:
             benchmark.set_cache(pickle.loads(Path("cache.pickle").read_bytes()))
@@ -112,8 +116,10 @@ class Requests:
         except NotImplementedError as error:
             raise Skipped(str(error) or "its setup raised NotImplementedError") from None
         # With hooks, asv would time each call alone, which is too coarse for a short one.
-        if hasattr(benchmark, "running_test") and not benchmark.running_test.has_hooks:
-            benchmark._setups, benchmark._teardowns = [], []
+        if hasattr(benchmark, "running_test"):
+            self._may_repeat = not benchmark.running_test.has_hooks
+            if self._may_repeat:
+                benchmark._setups, benchmark._teardowns = [], []
 
     def turn(self) -> dict[str, float]:
         if self._harness:

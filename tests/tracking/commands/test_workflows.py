@@ -184,7 +184,7 @@ def test_a_push_to_a_second_branch_measures_that_branch_and_deploys_nothing(gith
             {},
             "3.12",
             "3.11",
-            {"environment_type": "rattler"},
+            {"environment_type": "rattler", "conda_channels": ["conda-forge"]},
         ),
         ({"pythons": ["3.9", "3.11"]}, {}, "3.9 3.11", None, {}),
     ],
