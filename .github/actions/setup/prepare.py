@@ -65,7 +65,8 @@ def install() -> None:
         chosen = plan["allowed"][0]
         if kind != "conda" or not (os.environ.get("CONDA_EXE") or shutil.which("conda")):
             changes["environment_type"] = "rattler"  # it reads the same settings, without conda
-            changes["conda_channels"] = settings.get("conda_channels") or ["conda-forge"]
+            channels = [*settings.get("conda_channels", []), "conda-forge"]  # as asv gives conda
+            changes["conda_channels"] = list(dict.fromkeys(channels))
             packages.append("py-rattler")
     else:
         for version in plan["listed"]:  # asv would only warn, and measure less
