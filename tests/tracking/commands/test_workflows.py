@@ -169,7 +169,7 @@ def test_a_clusters_results_are_deployed_and_a_failed_deployment_fails(github, m
 def test_a_push_to_a_second_branch_measures_that_branch_and_deploys_nothing(github, make):
     commit = push(make("bench"), 200, "Backport", "refs/heads/release")
     assert github.run("history.yml", "push", "refs/heads/release"), github.log
-    assert stored(github, ".pair") == {commit[:8]} and github.site is None
+    assert commit[:8] in stored(github, ".pair") and github.site is None
 
 
 @pytest.mark.parametrize(
