@@ -116,18 +116,20 @@ class Git:
             listing += self.text_of("ls-files", "-z", "--others", "--exclude-standard", path)
         return listing.split("\0")[:-1]
 
+    def content(self, name: str, commit: str | None) -> bytes | None:
+        """A file in a commit, or with None in the working tree; None if it is not there."""
+        if commit is not None:
+            return self.bytes_of("show", f"{commit}:{name}")
+        return (self.folder / name).read_bytes() if (self.folder / name).exists() else None
+
     def accepted_between(self, base: str, head: str | None) -> list[accepted.Entry]:
         """The entries that head adds: each holds for its own change, and for no later one."""
         try:
-            before = accepted.parse(self.bytes_of("show", f"{base}:{accepted.FILE}"))
+            before = accepted.parse(self.content(accepted.FILE, base))
         except UserError:  # a broken base must not block the change that mends it
             before = []
-        if head is not None:
-            after = self.bytes_of("show", f"{head}:{accepted.FILE}")
-        else:
-            file = self.folder / accepted.FILE
-            after = file.read_bytes() if file.exists() else None
-        return [entry for entry in accepted.parse(after) if entry not in before]
+        after = accepted.parse(self.content(accepted.FILE, head))
+        return [entry for entry in after if entry not in before]
 
     def state_of_working_tree(self, without: Path) -> str:
         """A name that changes whenever one of its files does."""

@@ -13,7 +13,7 @@ from ..asv_plugin.publish import settings_of
 from ..asv_plugin.run import Runner
 from ..builds.builder import Builder
 from ..comparisons import neighbours
-from ..comparisons.change import discover, nearest_that_builds
+from ..comparisons.change import nearest_that_builds
 from ..dashboard.doubts import doubts
 from ..experiment import locks
 from ..model.case import Case
@@ -88,15 +88,16 @@ class HistoryJob:
         """The whole grid at the branch's tip, and then its peers among the packages here."""
         self._join()
         with locks.exclusive_use(say):
-            Runner(self.project, True, True).measure(
-                [self.tip], selection(self.patterns, full=True)
-            )
+            runner = Runner(self.project, skip_successful=True, skip_failed=True)
+            runner.measure([self.tip], selection(self.patterns, full=True))
             self._try_sync()
-            target = suite.target_of(self.project, self.tip)
-            cases = [case for case in self.chosen.of(discover([target])) if case.harness]
-            figures = bench.measure(target, cases, peers=True)
-        document = {**bench.as_document(target, figures), "commit": self.tip, "time": time.time()}
-        write_atomically(self.folder / f"{self.tip[:8]}{PEERS}", json.dumps(document))
+            cases = runner.cases(self.project.builders()[0], [self.tip], self.chosen)
+            # Only the harness knows peers, and other suites may not even build with this Python.
+            if cases := [case for case in cases if case.harness]:
+                target = suite.target_of(self.project, self.tip)
+                document = bench.as_document(target, bench.measure(target, cases, peers=True))
+                document |= {"commit": self.tip, "time": time.time()}
+                write_atomically(self.folder / f"{self.tip[:8]}{PEERS}", json.dumps(document))
         self.sync()
         return 0
 

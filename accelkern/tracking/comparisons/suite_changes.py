@@ -29,13 +29,13 @@ def between(
     ran: Sequence[Case],
 ) -> SuiteChanges:
     suite = targets[1].suite
+    deleted = [_stand_in(name) for name in _deleted_tests(git, base, head, ran)]
     if not git.changed_files(suite, base, head):
-        return SuiteChanges()
+        return _changes(deleted, [], selection)
     with tempfile.TemporaryDirectory() as scratch:
         old_suite, new_suite = (_suite_at(git, suite, each, Path(scratch)) for each in (base, head))
         old_modules, new_modules = _modules(old_suite), _modules(new_suite)
         wanted = {module_of(suite, case) for case in ran}
-        deleted = []
         for module, file in old_modules.items():
             guessed = [_stand_in(name) for name in _benchmarks_in(module, file)]
             if module not in new_modules:
@@ -92,6 +92,29 @@ def _changes(before: list[dict], after: list[dict], selection: Selection) -> Sui
         {change: names for change, names in found.items() if names},
         [case for case in gone if case not in kept and case.benchmark["name"] not in renamed],
     )
+
+
+def _deleted_tests(git: Git, base: str, head: str | None, ran: Sequence[Case]) -> Iterator[str]:
+    """Of the pytest-benchmark tests that the suite tracks, which lie outside its folder."""
+    modules = {
+        Path(source): case.benchmark["name"].rsplit(".", 2)[0]
+        for case in ran
+        for source in case.benchmark.get("sources", ())
+    }
+    for source, module in modules.items():
+        for name in git.changed_files(source, base, head):
+            if name.endswith(".py"):
+                before, after = (_tests_in(git.content(name, each)) for each in (base, head))
+                yield from (f"{module}.{Path(name).stem}.time_{test}" for test in before - after)
+
+
+def _tests_in(source: bytes | None) -> set[str]:
+    try:
+        nodes = ast.walk(ast.parse(source or b""))
+    except (SyntaxError, ValueError):
+        return set()
+    tests = (n for n in nodes if isinstance(n, ast.FunctionDef) and n.name.startswith("test"))
+    return {test.name for test in tests if any(each.arg == "benchmark" for each in test.args.args)}
 
 
 def _suite_at(git: Git, suite: Path, commit: str | None, scratch: Path) -> Path:

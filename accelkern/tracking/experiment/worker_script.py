@@ -92,10 +92,6 @@ class Requests:
     def open(self, name: str, index: int, grid: list, folder: str | None, check: bool) -> None:
         os.chdir(folder or tempfile.mkdtemp(dir=self._scratch))
         benchmark = discovery.get_benchmark_from_name(self._suite, name)
-        if hasattr(benchmark, "running_test") and grid:  # its ids may come from the commit's code
-            if grid[0][index] not in benchmark.params[0]:
-                raise Skipped("pytest does not collect it with this commit")
-            grid, index = benchmark.params, benchmark.params[0].index(grid[0][index])
         benchmark.set_param_idx(_index_here(index, grid, benchmark.params))
         if folder:
             benchmark.set_cache(pickle.loads(Path("cache.pickle").read_bytes()))
@@ -297,17 +293,17 @@ def timed_calls(function: Callable, arguments: tuple, calls: int) -> None:
 
 
 def _index_here(index: int, listed: list[list[str]], here: list[list[str]]) -> int:
-    """A case's number in this process, where parameters that came from a set have another order."""
-    if [len(axis) for axis in listed] != [len(axis) for axis in here]:
-        raise ValueError("its parameters differ from one process or commit to the next")
+    """A case's number in this process. Parameters may come from a set, or from the commit."""
+    if len(listed) != len(here):
+        raise Skipped("this commit gives it other parameters")
     found, stride = 0, 1
     for theirs, ours in zip(listed[::-1], here[::-1]):  # noqa: B905 (not in Python 3.9)
         index, position = divmod(index, len(theirs))
         if theirs[position] in ours:
             position = ours.index(theirs[position])
-        elif ours[position] in theirs:  # else its repr varies, as with an address in it
-            raise ValueError(f"it has no parameter {theirs[position]} in this process")
-        found, stride = found + stride * position, stride * len(theirs)
+        elif len(ours) != len(theirs) or ours[position] in theirs:  # else only its repr varies
+            raise Skipped(f"this commit has no parameter {theirs[position]}")
+        found, stride = found + stride * position, stride * len(ours)
     return found
 
 

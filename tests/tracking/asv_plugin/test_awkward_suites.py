@@ -126,3 +126,29 @@ def test_asv_profile_check_and_parallel_runs_use_the_same_builds(plain):
     assert "No problems found" in plain.asv("check")
     assert "alpha" in plain.asv("profile", "one.time_it", "HEAD")
     assert len(list(plain.folder.glob(".asv/env/*/*/commits/*"))) == 1
+
+
+def test_parameters_that_come_from_the_project_may_grow(plain):
+    plain.write(
+        "benchmarks/listed.py",
+        """
+        import toy
+        def track_cost(name): return toy.alpha()
+        track_cost.params = toy.beta()
+    """,
+    )
+    plain.commit_speeds(beta=["old"])
+    plain.commit_speeds(alpha=200, beta=["new", "old"])
+    plain.asv("continuous", "HEAD", status=1)
+    assert list(plain.verdicts().values()) == ["slower", "added"]
+
+
+def test_a_deleted_pytest_benchmark_is_missed(plain):
+    test = "def test_{}(benchmark): benchmark(int)\n".format
+    plain.write("checks/test_speed.py", test("kept") + test("gone"))
+    plain.run("accelkern", "init", "--pytest", "checks")
+    plain.commit()
+    plain.write("checks/test_speed.py", test("kept"))
+    plain.commit()
+    plain.asv("continuous", "HEAD", status=2)
+    assert plain.verdicts() == {"pytests.test_speed.time_test_gone": "missing"}
