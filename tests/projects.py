@@ -130,7 +130,7 @@ def toy_project(folder):
         ignore=shutil.ignore_patterns("__pycache__"),
     )
     shutil.copy(ROOT / "asv.conf.json", folder)
-    project.configure(project="toy")
+    project.configure(project="toy", build_command=["python -S make_wheel.py {build_cache_dir}"])
     project.write(".gitignore", ".asv\n__pycache__\n")
     project.git("init", "--initial-branch=main")
     project.first = project.commit_speeds("start")

@@ -131,6 +131,7 @@ class RunningTest:
         self._session.pause(request)
 
         # The real method fills `benchmark.stats`, which some tests read.
+        fixture.disabled = False  # as it is where xdist's variables are set
         if self._results:
             return _PEDANTIC(fixture, self._results.pop)
         request.set_up()

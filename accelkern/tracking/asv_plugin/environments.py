@@ -14,8 +14,8 @@ from asv.console import log
 from packaging.utils import canonicalize_name
 
 from ..builds import tools
-from ..builds.builder import Command, Environment, Recipe
 from ..builds.layers import Layer, run
+from ..builds.recipe import Command, Environment, Recipe
 from ..model.errors import UserError
 
 _OF_ASV_ITSELF = "pip+build", "pip+asv_runner", "pip+pympler"

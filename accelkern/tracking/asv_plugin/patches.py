@@ -112,7 +112,7 @@ def _prepare_environment(original: Callable, env: Any, conf: Any, *others: Any) 
 def _build_in_a_layer(original: Callable, env: Any, conf: Any, repo: Any, commit: str) -> None:
     """`asv profile` and `asv check` then find their programs in the commit's layer."""
     vars(env).pop("find_executable", None)
-    layer, _ = Project(conf).builder(environments.created(env, conf)).layer(commit)
+    layer = Project(conf).builder(environments.created(env, conf)).build(commit).layer
     programs = [str(each.python.parent) for each in layer.stack]
     env.find_executable = functools.partial(util.which, paths=programs)
 

@@ -18,9 +18,10 @@ from asv.plugin_manager import plugin_manager
 from asv.repo import get_repo
 
 from ..builds import tools
-from ..builds.builder import Builder, Environment
+from ..builds.builder import Builder
 from ..builds.git import Git
 from ..builds.layers import Layer
+from ..builds.recipe import Environment
 from ..experiment import gpu, machine
 from ..experiment.paired import Settings
 from ..experiment.worker import Target

@@ -1,9 +1,9 @@
 """`asv run`: measures commits and stores their figures."""
 
 import dataclasses
+import itertools
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 from pathlib import Path
 
 from asv import util
@@ -57,7 +57,8 @@ class Runner:
     def cases(self, builder: Builder, commits: Sequence[str], chosen: Selection) -> list[Case]:
         # As asv does, try the tips of the branches too: old commits may not import the suite.
         tips = map(self.project.git.commit, self.project.branches)
-        return self._cases(map(builder.target, chain(commits[:1], tips, commits[1:])), chosen)
+        in_order = itertools.chain(commits[:1], tips, commits[1:])
+        return self._cases(map(builder.target, in_order), chosen)
 
     def measure(self, commits: Sequence[str], chosen: Selection) -> None:
         project, builders = self.project, self.project.builders()
@@ -69,14 +70,14 @@ class Runner:
                 commit: self._left_to_run(Stored(project, name, commit), cases)
                 for commit in commits
             }
-            for run, due in neighbours.chains(project.git, left):
-                parent = project.git.parent(run[-1])
+            for chain, due in neighbours.chains(project.git, left):
+                parent = project.git.parent(chain[-1])
                 # A ratio to a measured parent joins these commits to the stored history.
                 parent = parent if parent and Stored(project, name, parent).file.exists() else None
-                if takes_turns and (len(run) > 1 or parent):
-                    list(self.take_turns(builder, run, parent, due))
+                if takes_turns and (len(chain) > 1 or parent):
+                    list(self.take_turns(builder, chain, parent, due))
                     continue
-                for commit in run:
+                for commit in chain:
                     say(f"Benchmarking commit {commit[:8]} in {name}")
                     self._measure(builder.target(commit), due, Stored(project, name, commit))
 

@@ -14,7 +14,7 @@ from asv.runner import BenchmarkResult, _combine_profile_data
 
 from ..experiment import machine
 from ..model.case import Case, cases_of
-from ..model.errors import Failed
+from ..model.errors import NOT_BUILT, Failed
 from ..model.figure import Figure
 from ..results import sidecar
 from .project import Project
@@ -46,7 +46,7 @@ class Stored:
 
         def is_done(case: Case, figure: float | None) -> bool:
             if figure is None:  # a build may have failed for a passing reason, such as the network
-                return failed and "does not build" not in reasons["failed"].get(case.name, "")
+                return failed and NOT_BUILT not in reasons["failed"].get(case.name, "")
             is_current = versions.get(case.benchmark["name"]) == case.benchmark["version"]
             return successful and (
                 not math.isnan(figure) or (is_current and case.name in reasons["skipped"])

@@ -1,13 +1,13 @@
 """What a build has put into its layer."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from .layers import Layer
 
 # Build back ends write these anew for each commit.
-_VERSION_FILES = "_version.py", "version.py", "__version__.py", "_version_meson.py"
+_VERSION_FILES = {"_version.py", "version.py", "__version__.py", "_version_meson.py"}
 
 
 def modules(folder: Path) -> Iterator[str]:
@@ -22,20 +22,18 @@ def modules(folder: Path) -> Iterator[str]:
             yield from (f"{name}.{inner}" for inner in modules(path))
 
 
-def digest(layer: Layer, tracked: set[str]) -> str:
+def digest(layer: Layer, tracked: Iterable[str]) -> str:
     """A hash of the installed files, but for the version number. Empty if there are none.
 
     `tracked` names the files of the commit, by which a generated version file is told apart.
     """
     found, prefix = [], layer.prefix
+    generated = _VERSION_FILES - {name.rpartition("/")[2] for name in tracked}
     kept = (path for path in prefix.iterdir() if path.name not in ("project", "wheel", "lib64"))
     for file in sorted(file for folder in kept for file in folder.rglob("*") if file.is_file()):
         name = file.relative_to(prefix).as_posix()
         is_record = ".dist-info/" in name and file.name != "entry_points.txt"
-        is_version = file.name in _VERSION_FILES and not any(
-            each.endswith(f"{file.parent.name}/{file.name}") for each in tracked
-        )
-        if not (is_record or is_version or file.suffix == ".pyc" or layer.is_own(file)):
+        if not (is_record or file.name in generated or file.suffix == ".pyc" or layer.is_own(file)):
             content = file.read_bytes()
             if file.parent == layer.python.parent:  # a script's first line names its Python
                 content = content.replace(bytes(layer.python), b"")

@@ -1,6 +1,8 @@
 """What the tracker asks of git, and advice when a commit is not there."""
 
 import hashlib
+import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -9,6 +11,7 @@ from pathlib import Path
 
 from ..model import accepted
 from ..model.errors import UserError
+from .layers import run
 
 # Edits to these cannot change a build's speed.
 _NOT_LIBRARY = ("tests", "docs", ".github", "*.md", "*.rst", "*asv.conf.json*", "accepted.toml")
@@ -133,7 +136,7 @@ class Git:
 
     def state_of_working_tree(self, without: Path) -> str:
         """A name that changes whenever one of its files does."""
-        states = [(str(f), f.stat().st_size, f.stat().st_mtime_ns) for f in self._files(without)]
+        states = [(str(f), f.lstat().st_size, f.lstat().st_mtime_ns) for f in self._files(without)]
         return hashlib.sha256(repr([self.commit("HEAD"), states]).encode()).hexdigest()
 
     def export(self, commit: str | None, folder: Path, without: Path | None = None) -> None:
@@ -145,18 +148,25 @@ class Git:
         if commit is None:
             copy.bytes_of("reset", self.commit("HEAD"))  # for builds that ask git for the files
             for file in self._files(without):
-                (target := folder / file.relative_to(self.folder)).parent.mkdir(
-                    parents=True, exist_ok=True
-                )
-                shutil.copy2(file, target)
+                target = folder / file.relative_to(self.folder)
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copy2(file, target, follow_symlinks=False)
         elif copy.bytes_of("checkout", "--force", commit) is None:
             raise UserError(f"git cannot check {commit[:8]} out into {folder}.")
         elif (folder / ".gitmodules").exists():
-            origin = self.text_of("remote", "get-url", "origin") or str(self.folder)
-            copy.bytes_of("remote", "set-url", "origin", origin)  # submodules may be relative to it
-            copy.bytes_of(
-                "-c", "protocol.file.allow=always", "submodule", "update", "--init", "--recursive"
-            )
+            self._export_submodules(commit, copy)
+
+    def _export_submodules(self, commit: str, copy: "Git") -> None:
+        """From this checkout where it has their commits, and else from their remotes."""
+        for entry in self.text_of("ls-tree", "-rz", commit).split("\0"):
+            if found := re.fullmatch(r"160000 commit (\w+)\t(.*)", entry):
+                wanted, local = found[1], Git(self.folder / found[2])
+                if (local.folder / ".git").exists() and local.text_of("cat-file", "-t", wanted):
+                    local.export(wanted, copy.folder / found[2])
+        origin = self.text_of("remote", "get-url", "origin") or str(self.folder)
+        copy.bytes_of("remote", "set-url", "origin", origin)  # submodules may be relative to it
+        update = "submodule", "update", "--init", "--recursive"
+        run(["git", "-c", "protocol.file.allow=always", *update], os.environ, copy.folder)
 
     def _files(self, without: Path | None) -> list[Path]:
         listing = self.text_of("ls-files", "-z", "--cached", "--others", "--exclude-standard")
@@ -164,10 +174,10 @@ class Git:
         for path in (self.folder / name for name in listing.split("\0")[:-1]):
             if without and path.is_relative_to(without):
                 continue
-            if (path / ".git").exists():  # a submodule
-                found += Git(path)._files(None)
-            elif path.is_file():
+            if path.is_symlink() or path.is_file():
                 found.append(path)
+            elif (path / ".git").exists():  # a submodule
+                found += Git(path)._files(None)
         return found
 
     def is_shallow(self) -> bool:

@@ -4,8 +4,10 @@ A commit's layer holds the project alone. Below it lies a layer of its dependenc
 commits share, and at the bottom asv's environment or the Python that runs the command.
 """
 
+import csv
 import dataclasses
 import functools
+import hashlib
 import json
 import os
 import re
@@ -30,7 +32,7 @@ _LINKS = "zz-accelkern-layers.pth"
 _OWN_PROGRAM = re.compile(r"(python[\d.w]*|pip|(de)?activate)(\.|$)", re.IGNORECASE)
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Layer:
     python: Path
     version: str  # Python's
@@ -52,12 +54,43 @@ class Layer:
 
     def packages(self) -> dict[str, str]:
         """The version of each package that this layer sees."""
-        found: dict[str, str] = {}
-        for site in (site for layer in self.stack for site in layer.sites):
-            for record in sorted(site.glob("*-*.*-info")):
-                name, version, *_ = record.stem.split("-")
-                found.setdefault(canonicalize_name(name), version)
-        return found
+        return {**(self.below.packages() if self.below else {}), **self.own_packages()}
+
+    def own_packages(self) -> dict[str, str]:
+        return {name: info.stem.split("-")[1] for name, info in self._infos().items()}
+
+    def versions(self) -> dict[str, str]:
+        """As `packages`, but one that came from a URL also says which file or commit it is."""
+        if not self.below:  # the same for all commits
+            return self.packages()
+        infos = self._infos()
+        own = {
+            name: version + _origin(infos[name]) for name, version in self.own_packages().items()
+        }
+        return {**self.below.versions(), **own}
+
+    def _infos(self) -> dict[str, Path]:
+        """The metadata folders of its own packages. The first on the import path wins."""
+        found = [info for site in self.sites for info in sorted(site.glob("*-*.*-info"))]
+        return {_name_of(info): info for info in reversed(found)}
+
+    def complete_shared_packages(self, project: str) -> None:
+        """Link in what other distributions add to a package of the project.
+
+        Python takes a package with an `__init__.py` from one folder alone.
+        """
+        (site,) = self.sites
+        for lower in (each for layer in self.stack[1:] for each in layer.sites):
+            shared = tuple(
+                f"{package.name}/"
+                for package in site.iterdir()
+                if (lower / package.name).is_dir()
+                and any((each / package.name / "__init__.py").exists() for each in (site, lower))
+            )
+            others = (i for i in lower.glob("*.dist-info") if shared and _name_of(i) != project)
+            for name in (name for info in others for name in _files_of(info)):
+                if name.startswith(shared) and not name.endswith(".pyc"):
+                    _link(site / name, lower / name)
 
     def is_own(self, file: Path) -> bool:
         """Whether the file is part of the virtual environment, and was not installed into it."""
@@ -98,19 +131,37 @@ class Layer:
 
 def _hooks(site: Path, project: str) -> list[Path]:
     """The folder's .pth files, but for ours and the project's."""
-    return [
-        file
-        for file in sorted(site.glob("*.pth"))
-        if file.name != _LINKS
-        and f"\n{file.name}," not in _files_of(site, canonicalize_name(project))
-    ]
+    own = (
+        info for info in site.glob("*.dist-info") if _name_of(info) == canonicalize_name(project)
+    )
+    left_out = {_LINKS, *(name for info in own for name in _files_of(info))}
+    return [file for file in sorted(site.glob("*.pth")) if file.name not in left_out]
+
+
+def _name_of(info: Path) -> str:
+    return canonicalize_name(info.name.partition("-")[0])
 
 
 @functools.cache
-def _files_of(site: Path, project: str) -> str:
-    records = site.glob("*.dist-info/RECORD")
-    own = (r for r in records if canonicalize_name(r.parent.name.partition("-")[0]) == project)
-    return "".join("\n" + record.read_text("utf-8") for record in own)
+def _files_of(info: Path) -> list[str]:
+    record = info / "RECORD"
+    lines = record.read_text("utf-8").splitlines() if record.exists() else []
+    return [row[0] for row in csv.reader(lines) if row]
+
+
+def _origin(info: Path) -> str:
+    if not (file := info / "direct_url.json").exists():
+        return ""
+    commit = json.loads(file.read_bytes()).get("vcs_info", {}).get("commit_id")
+    return f" ({(commit or hashlib.sha256(file.read_bytes()).hexdigest())[:8]})"
+
+
+def _link(link: Path, file: Path) -> None:
+    """Replaces an earlier link, but never a file."""
+    if link.is_symlink() or not link.exists():
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(file)
 
 
 def run(

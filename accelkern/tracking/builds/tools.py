@@ -99,7 +99,8 @@ def _cupy_error(target: Target) -> str:
     key = repr(target.versions)
     if key not in _tried:
         try:
-            _tried[key] = run([target.python, "-c", _TRY_CUPY], target.variables)[:0]
+            run([target.python, "-c", _TRY_CUPY], target.variables)
+            _tried[key] = ""
         except Failed as error:
             _tried[key] = str(error).partition("\n")[2]
     return _tried[key]

@@ -26,14 +26,28 @@ def requirements(wheel: Path) -> list[str]:
     return sorted(line for line in declared if "extra ==" not in line)
 
 
-def unaffected(versions: Mapping[str, str], requirements: Sequence[str]) -> dict[str, str]:
-    """Those of the versions that the requirements allow."""
-    wanted = {str(canonicalize_name(each.name)): each for each in map(Requirement, requirements)}
-    return {
-        name: version
-        for name, version in versions.items()
-        if name not in wanted or (not wanted[name].url and version in wanted[name].specifier)
-    }
+def unaffected(
+    versions: Mapping[str, str], before: Sequence[str], after: Sequence[str]
+) -> dict[str, str]:
+    """Of the versions chosen for `before`, those that `after` gives no reason to move."""
+    old, new = (list(map(Requirement, lines)) for lines in (before, after))
+
+    def stays(name: str, version: str) -> bool:
+        is_allowed = all(version in each.specifier for each in _on(name, new))
+        return is_allowed and _ceilings(_on(name, old)) == _ceilings(_on(name, new))
+
+    return {name: version for name, version in versions.items() if stays(name, version)}
+
+
+def _on(name: str, requirements: list[Requirement]) -> list[Requirement]:
+    return [each for each in requirements if canonicalize_name(each.name) == name]
+
+
+def _ceilings(requirements: list[Requirement]) -> set[str]:
+    """All that keeps pip from choosing the newest release."""
+    bounds = (bound for each in requirements for bound in each.specifier)
+    urls = {each.url for each in requirements if each.url}
+    return urls | {str(bound) for bound in bounds if bound.operator not in (">", ">=")}
 
 
 def install(wheel: Path, python: Path, site: Path) -> None:

@@ -3,7 +3,7 @@
 import json
 import re
 import time
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -28,6 +28,8 @@ from . import bench, suite
 MOST_DOUBTS = 8
 # Stands for what a first commit, which has no parent, has been compared in.
 _EVERY_CASE = "*"
+# A failure may pass, so a case is compared this often before its failure is final.
+_TRIES = 2
 # How far behind the newest measured commit one that was missed is still made up for.
 LOOK_BACK = 20
 
@@ -70,15 +72,17 @@ class HistoryJob:
         pool = read_pool(self.folder)
         compared = self._compared_with_parents(pool)
         if revisions is None:
-            commits = recent(commits, set(compared))
+            commits = recent(commits, {commit for commit, _ in compared})
         with locks.exclusive_use(say):
             runner, builders = Runner(self.project), self.project.builders()
             cases = runner.cases(builders[0], commits[::-1], self.chosen) if commits else []
-            left = {commit: _left_to_compare(cases, compared.get(commit)) for commit in commits}
-            say(f"{sum(map(bool, left.values()))} commits to measure for {pool}")
             for builder in builders:
-                for run, due in neighbours.chains(self.git, left):
-                    self._measure(runner, builder, run, due)
+                name = builder.environment.name
+                done = {c: compared[c, name] | compared[c, ""] for c in commits}
+                left = {commit: _left_to_compare(cases, done[commit]) for commit in commits}
+                say(f"{sum(map(bool, left.values()))} commits to measure for {pool} in {name}")
+                for chain, due in neighbours.chains(self.git, left):
+                    self._measure(runner, builder, chain, due)
             if shard == "0/1":  # else other shards are still at work
                 self._settle_doubts(cases)
         self.sync()
@@ -101,20 +105,31 @@ class HistoryJob:
         self.sync()
         return 0
 
-    def _compared_with_parents(self, pool: str) -> dict[str, set[str]]:
-        """For each commit, the names of the cases that any machine of the pool has compared."""
+    def _compared_with_parents(self, pool: str) -> dict[tuple[str, str], set[str]]:
+        """By commit and environment, the cases that any machine of the pool has compared.
+
+        A first commit stands under no environment.
+        """
         store, parents = read_store(self.project.results), self.git.first_parents()
-        compared: dict[str, set[str]] = defaultdict(set)
+        compared: dict[tuple[str, str], set[str]] = defaultdict(set)
+        failures: Counter[tuple[str, str, str]] = Counter()
         for pair in store.pairs:
             if store.pools[pair.machine] == pool and pair.base == parents.get(pair.head):
-                compared[pair.head].update(pair.names if pair.base else [_EVERY_CASE])
+                key = pair.head, pair.environment
+                compared[key] |= {*pair.names} - {*pair.failures} if pair.base else {_EVERY_CASE}
+                failures.update({(*key, name): count for name, count in pair.failures.items()})
+        for (commit, environment, name), count in failures.items():
+            if count >= _TRIES:
+                compared[commit, environment].add(name)
         return compared
 
-    def _measure(self, runner: Runner, builder: Builder, run: list[str], cases: list[Case]) -> None:
+    def _measure(
+        self, runner: Runner, builder: Builder, chain: list[str], cases: list[Case]
+    ) -> None:
         """A commit that does not build gets no ratios, and so is tried again by later runs."""
-        parent = self.git.parent(run[-1])
+        parent = self.git.parent(chain[-1])
         base = parent and nearest_that_builds([builder], parent)
-        for step in runner.take_turns(builder, run, base, cases):
+        for step in runner.take_turns(builder, chain, base, cases):
             if self.git.parent(step.commit) is None and not step.target.unbuilt:
                 store_pair(self.folder, None, step.commit, True, [])
             self._try_sync()
@@ -155,7 +170,7 @@ class HistoryJob:
             say(str(error))
 
 
-def _left_to_compare(cases: list[Case], compared: set[str] | None) -> list[Case]:
+def _left_to_compare(cases: list[Case], compared: set[str]) -> list[Case]:
     """With the controls, if any other case is left."""
-    left = [case for case in cases if case.is_control or case.name not in (compared or ())]
-    return [] if _EVERY_CASE in (compared or ()) or all(case.is_control for case in left) else left
+    left = [case for case in cases if case.is_control or case.name not in compared]
+    return [] if _EVERY_CASE in compared or all(case.is_control for case in left) else left

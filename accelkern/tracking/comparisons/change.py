@@ -1,18 +1,20 @@
 """The verdict on a change: builds base and head, runs the experiment and gathers the notes."""
 
+import contextlib
 import dataclasses
+import tempfile
 from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any
 
 from ..builds.builder import Builder
 from ..experiment import locks
 from ..experiment.paired import Experiment, Settings
-from ..experiment.pairs import OTHER_CLOCK
-from ..experiment.worker import Target
-from ..model.case import WALL, Case, Selection
-from ..model.errors import Failed, UserError
+from ..experiment.worker import Target, module_of
+from ..model.case import WALL, Case, Selection, cases_of
+from ..model.errors import ClocksDiffer, Failed, UserError
 from ..model.figure import Figure
-from ..model.outcome import FAILED, SKIPPED, SLOWER, UNCHANGED, Outcome, Side
+from ..model.outcome import FAILED, MENDED, SKIPPED, SLOWER, UNCHANGED, Outcome, Side
 from ..model.verdict import Verdict
 from . import cause, suite_changes
 
@@ -33,6 +35,7 @@ class Comparer:
 
     def __post_init__(self) -> None:
         self.git, self.suite = self.builders[0].git, self.builders[0].suite
+        self._was_interrupted = self._ran_out_of_time = False
 
     def cases(self, commits: Iterable[str | None]) -> list[Case]:
         listed = discover(map(self.builders[0].target, commits))
@@ -42,8 +45,8 @@ class Comparer:
         self, builder: Builder, base: str, head: str, cases: Sequence[Case]
     ) -> list[Outcome]:
         """For a longer job, which Ctrl-C ends as a whole."""
-        outcomes, experiment = self._compare(builder, base, head, cases)
-        if experiment.was_interrupted:
+        outcomes = self._compare(builder, base, head, cases)
+        if self._was_interrupted:
             raise KeyboardInterrupt
         return outcomes
 
@@ -62,16 +65,15 @@ class Comparer:
             notes.append(f"{base[:8]} does not build, so base is its ancestor {sound[:8]}.")
             base = sound
 
-        outcomes, is_same_code, was_interrupted = [], True, False
+        # All are built first, so that Ctrl-C during a build loses no measurement.
+        built = [(each.target(base), each.target(head)) for each in self.builders]
+        outcomes: list[Outcome] = []
         for builder in self.builders:
-            targets = builder.target(base), builder.target(head)
-            found, experiment = self._compare(builder, base, head, cases)
-            outcomes += found
-            is_same_code &= targets[0].is_same_code(targets[1])
-            if experiment.ran_out_of_time:
-                notes.append("The time budget ran out; ACCELKERN_TIME_BUDGET sets it, in seconds.")
-            if was_interrupted := experiment.was_interrupted:
-                break
+            if not self._was_interrupted:
+                found = self._compare(builder, base, head, cases)
+                outcomes += self._with_old_suite(builder, base, head, found)
+        if self._ran_out_of_time:
+            notes.append("The time budget ran out; ACCELKERN_TIME_BUDGET sets it, in seconds.")
         notes += locks.foreign_use()
         if not self.settings.confirm:
             notes.append("These ratios come from one pair of processes and are not confirmed.")
@@ -88,39 +90,72 @@ class Comparer:
             outcomes,
             [names.get(word, word) for word in command],
             list(dict.fromkeys(notes)),
-            suite_changes.between(git, base, head, targets, self.selection, cases),
+            suite_changes.between(git, base, head, built[0], self.selection, cases),
             accepted,
-            is_same_code,
-            was_interrupted,
+            all(old.is_same_code(new) for old, new in built),
+            self._was_interrupted,
         )
 
     def _compare(
         self, builder: Builder, base: str, head: str | None, cases: Sequence[Case]
-    ) -> tuple[list[Outcome], Experiment]:
-        targets = [builder.target(base), builder.target(head)]
-        experiment = Experiment(targets[0], targets[1], self.settings)
+    ) -> list[Outcome]:
+        name, targets = builder.environment.name, [builder.target(base), builder.target(head)]
         if targets[0].is_same_code(targets[1]):
-            edited = suite_changes.edited(self.git, base, head, self.suite, cases)
-            outcomes = same_code(cases, targets[1], edited)
-        else:
-            outcomes = experiment.run(cases)
-        if any(OTHER_CLOCK in outcome.detail for outcome in outcomes):
-            untraced = [{**each.variables, "ACCELKERN_GPU_CLOCK": "idle"} for each in targets]
-            targets = [
-                dataclasses.replace(t, variables=v) for t, v in zip(targets, untraced, strict=True)
-            ]
-            experiment = Experiment(targets[0], targets[1], self.settings)
-            outcomes = experiment.run(cases)
-        outcomes = completed(outcomes, builder.environment.name, targets)
-        try:
-            if self.settings.confirm and not experiment.was_interrupted:
-                cause.explain(targets, outcomes, self.settings.say)
-        except KeyboardInterrupt:
-            experiment.was_interrupted = True
+            is_edited = suite_changes.is_edited(self.git, base, head, self.suite, cases)
+            return completed(same_code(cases, targets[1], is_edited), name, targets)
+        outcomes = self._explained(name, targets, cases)
         for side, (commit, target) in enumerate(zip((base, head), targets, strict=True)):
             if self.store and commit and not target.unbuilt:
-                self.store(builder.environment.name, commit, target, figures_of(outcomes, side))
-        return outcomes, experiment
+                self.store(name, commit, target, figures_of(outcomes, side))
+        return outcomes
+
+    def _with_old_suite(
+        self, builder: Builder, base: str, head: str | None, outcomes: list[Outcome]
+    ) -> list[Outcome]:
+        """Where base fails the new benchmarks, as for a new import, both sides run the old ones."""
+        mended = [outcome.case for outcome in outcomes if outcome.verdict == MENDED]
+        folder = self.git.relative(self.suite)
+        if self._was_interrupted or not mended or not folder or builder.target(base).unbuilt:
+            return outcomes
+        if not suite_changes.is_edited(self.git, base, None, self.suite, mended):
+            return outcomes
+        with tempfile.TemporaryDirectory() as scratch:
+            self.git.export(base, Path(scratch))
+            suite, listed = Path(scratch, folder), []
+            targets = [dataclasses.replace(builder.target(c), suite=suite) for c in (base, head)]
+            for module in {module_of(self.suite, case) for case in mended}:
+                with contextlib.suppress(Failed):
+                    listed += targets[0].discover([module])
+            cases = [case for each in listed for case in cases_of(each) if case in mended]
+            found = self._explained(builder.environment.name, targets, cases)
+        compared = {outcome.case: outcome for outcome in found if outcome.change is not None}
+        return list(({outcome.case: outcome for outcome in outcomes} | compared).values())
+
+    def _explained(
+        self, environment: str, targets: Sequence[Target], cases: Sequence[Case]
+    ) -> list[Outcome]:
+        """The experiment's outcomes, with the cause of each slowdown."""
+        outcomes = self._experiment(targets, cases)
+        if any(isinstance(outcome.head.problem, ClocksDiffer) for outcome in outcomes):
+            untraced = {"ACCELKERN_GPU_CLOCK": "idle"}
+            targets = [
+                dataclasses.replace(t, variables={**t.variables, **untraced}) for t in targets
+            ]
+            outcomes = self._experiment(targets, cases)
+        outcomes = completed(outcomes, environment, targets)
+        try:
+            if self.settings.confirm and not self._was_interrupted:
+                cause.explain(targets, outcomes, self.settings.say)
+        except KeyboardInterrupt:
+            self._was_interrupted = True
+        return outcomes
+
+    def _experiment(self, targets: Sequence[Target], cases: Sequence[Case]) -> list[Outcome]:
+        experiment = Experiment(targets[0], targets[1], self.settings)
+        outcomes = experiment.run(cases)
+        self._was_interrupted |= experiment.was_interrupted
+        self._ran_out_of_time |= experiment.ran_out_of_time
+        return outcomes
 
 
 def nearest_that_builds(builders: Sequence[Builder], base: str) -> str:
@@ -140,11 +175,11 @@ def discover(targets: Iterable[Target]) -> list[dict[str, Any]]:
     raise UserError(problems[0])
 
 
-def same_code(cases: Sequence[Case], head: Target, edited: Sequence[Case] = ()) -> list[Outcome]:
+def same_code(cases: Sequence[Case], head: Target, is_edited: bool = False) -> list[Outcome]:
     """The outcomes for two builds of the same code. Edited benchmarks must still be seen to run."""
     outcomes = {case: Outcome(case, UNCHANGED, Side(), Side(), 0.0, 0.0) for case in cases}
     with head.start() as worker:
-        for case in edited:
+        for case in cases if is_edited else ():
             if problem := worker.measure(case, quick=True).problem:
                 verdict = FAILED if isinstance(problem, Failed) else SKIPPED
                 outcomes[case] = Outcome(case, verdict, Side(), Side(problem=problem))

@@ -73,15 +73,14 @@ def _measure_group(
     is_last: bool,
 ) -> Iterator[Step]:
     """The oldest place is left to the next group, if there is one."""
-    places = [same for _, same in group[::-1]]
-    targets = [builder.target(same[-1]) for same in places]
+    targets, places = zip(*reversed(group), strict=True)
     settings.say(f"Benchmarking commits {', '.join(c[:8] for same in places[::-1] for c in same)}")
     seen = [each for found in Turns(targets).observe(cases, settings.is_enough) for each in found]
     name = builder.environment.name
     compared = [case for case in cases if not case.is_control]
-    for index in range(len(places))[::-1][: None if is_last else -1]:
+    for index in reversed(range(0 if is_last else 1, len(places))):
         target, same = targets[index], places[index]
-        figures = [each.sides[index].as_figure(each.case) for each in seen if each.case in cases]
+        figures = [each.figure(index) for each in seen if each.case in cases]
         for commit, base in itertools.pairwise(same):
             outcomes = completed(same_code(compared, target), name, (target, target))
             yield Step(commit, target, figures, base, outcomes)

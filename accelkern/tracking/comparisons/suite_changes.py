@@ -50,23 +50,15 @@ def between(
     return _changes(before, after, selection)
 
 
-def edited(git: Git, base: str, head: str | None, suite: Path, cases: Sequence[Case]) -> list[Case]:
-    """The cases whose own code the change touches. A shared module touches them all."""
-    changed = {git.folder / name for name in git.changed_files(git.folder, base, head)}
-    changed |= {git.folder / name for name in git.changed_files(suite, head or base, None)}
-    files = {
-        case: suite.joinpath(*module_of(suite, case).split(".")).with_suffix(".py")
-        for case in cases
-    }
-    shared = {file for file in changed if file.is_relative_to(suite) and file.suffix != ".md"}
-    if any(file.exists() and not any(_benchmarks_in("", file)) for file in shared):
-        return list(cases)
-
-    def is_edited(case: Case) -> bool:
-        sources = [files[case], *case.benchmark.get("sources", ())]
-        return any(file.is_relative_to(source) for file in changed for source in sources)
-
-    return list(filter(is_edited, cases))
+def is_edited(git: Git, base: str, head: str | None, suite: Path, cases: Sequence[Case]) -> bool:
+    """Whether the working tree's benchmarks, which are what runs, differ from either side's."""
+    sources = {Path(source) for case in cases for source in case.benchmark.get("sources", ())}
+    return any(
+        not name.endswith(".md")
+        for folder in (suite, *sources)
+        for commit in filter(None, (base, head))
+        for name in git.changed_files(folder, commit, None)
+    )
 
 
 def _changes(before: list[dict], after: list[dict], selection: Selection) -> SuiteChanges:

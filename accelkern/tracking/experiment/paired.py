@@ -18,11 +18,13 @@ from ..model.outcome import (
     NOT_MEASURED,
     SKIPPED,
     SLOWER,
+    UNCHANGED,
     Outcome,
     Side,
 )
 from ..model.policy import Policy
 from ..statistics import inference
+from .budget import Budget
 from .pairs import Observation, Turns
 from .subject import Subject
 
@@ -30,11 +32,8 @@ from .subject import Subject
 _BASE_FAILURES = 3
 # The deviation of one pair's ratio, before a suite has shown its own.
 _HOST_LUCK, _GPU_LUCK, _MEMORY_LUCK = 0.012, 0.002, 0.002
-_FEWEST_TURNS, _FEWEST_PAIRS_IN_BUDGET = 6, 3
+_FEWEST_TURNS, _MOST_SCREENS = 6, 6
 _PAIRS_AFTER_SLOWDOWN = 11
-# The default budget after the screen, as seconds at least and as a multiple of the screen's time:
-# for cases that are merely not cleared yet, and for those that point to a slowdown.
-_FOR_DOUBT, _FOR_SLOWDOWNS = (20.0, 0.5), (60.0, 8.0)
 
 
 @dataclasses.dataclass
@@ -48,6 +47,9 @@ class Settings:
     has_luck: bool = True
     # Seconds for the whole experiment; by default they follow from the time that the screen takes.
     budget: float | None = None
+    # Where the screen is so quick that it fits into these seconds several times, it is repeated,
+    # since one pair can miss a slowdown that only some processes have.
+    spare_seconds: float = 2.0
     # A pair stops taking turns when its standard error is this share of the threshold, or after
     # these seconds.
     precision: float = 0.2
@@ -87,7 +89,7 @@ class Experiment:
         # The screen's observation, and then the fresh ones.
         self._seen: dict[Case, list[Observation]] = defaultdict(list)
         self._luck: dict[float, float] = {}
-        self._suspects = 0
+        self._suspects, self._screens = 0, 1
         self.was_interrupted = self.ran_out_of_time = False
 
     def run(self, cases: Sequence[Case], screens: Iterable[Observation] = ()) -> list[Outcome]:
@@ -126,55 +128,51 @@ class Experiment:
         self._luck = {guess: inference.typical_luck(seen, guess) for guess, seen in screens.items()}
 
     def _confirm(self) -> None:
-        settings, now = self._settings, time.monotonic()
-        screen_seconds = sum(seen[0].seconds for seen in self._seen.values())
-        soft_end, end = (
-            now + max(least, times * screen_seconds)
-            for least, times in (_FOR_DOUBT, _FOR_SLOWDOWNS)
-        )
-        # Where a process is slow to start, a few pairs of the slowest case must still fit.
-        slowest = max((seen[0].seconds for seen in self._seen.values()), default=0)
-        soft_end = max(soft_end, now + _FEWEST_PAIRS_IN_BUDGET * slowest)
-        if settings.budget is not None:
-            soft_end = end = self._started + settings.budget
-        doubtful = {o.case: o for o, is_final in map(self._judge, self._seen) if not is_final}
-        total = self._suspects = len(doubtful)
-        has_slowdown = False
+        settings, costs = self._settings, [seen[0].seconds for seen in self._seen.values()]
+        budget = Budget.after_screen(costs, self._started, settings.budget)
+        self._suspects = len(self._unsettled())
+        if settings.rule_out and settings.has_luck:
+            self._screens = min(1 + int(settings.spare_seconds / (sum(costs) or 1)), _MOST_SCREENS)
+        doubtful = self._unsettled()
+        total, has_slowdown = len({case.main for case in doubtful}), False
 
         def in_time(batch: list[Case]) -> Iterator[Case]:
             for case in batch:
-                if (left := end - time.monotonic()) > 0:
-                    settings.progress("Confirming", total - len(doubtful), total, left)
+                if (left := budget.seconds_left(is_urgent=True)) > 0:
+                    done = total - len({each.main for each in doubtful})
+                    settings.progress("Confirming", done, total, left)
                     yield case
 
+        is_enough = functools.partial(settings.is_enough, screening=False)
         while doubtful:
-            now = time.monotonic()
-            urgent = [o for o in doubtful.values() if o.is_alarming or o.change is None]
-            due = list(doubtful.values()) if now < soft_end else urgent
-            if not due or now > end:
-                self.ran_out_of_time = True
-                return
+            due = [o for o in doubtful.values() if budget.seconds_left(_is_urgent(o)) > 0]
+            self.ran_out_of_time |= not due
             # Once the change fails anyway, the rest is worth only a few pairs.
-            if not (
-                due := [o for o in due if not has_slowdown or o.pairs <= _PAIRS_AFTER_SLOWDOWN]
-            ):
+            due = [o for o in due if not has_slowdown or o.pairs <= _PAIRS_AFTER_SLOWDOWN]
+            if not due:
                 return
-            batch = self._most_doubtful(due, (end if urgent else soft_end) - now)
-            rounds = self._turns.observe(
-                in_time(batch), functools.partial(settings.is_enough, screening=False)
-            )
-            for observations in rounds:
-                answered = {each.case: each for each in observations}
-                for case in [c for c in doubtful if c.main == observations[0].case]:
-                    # A failure of the case itself is one of its second measures too.
-                    is_answered = case in answered or observations[0].has_problem
-                    self._seen[case] += [answered.get(case, observations[0])] if is_answered else []
-                    doubtful[case], is_final = self._judge(case)
-                    if is_final or not is_answered:
-                        outcome = doubtful.pop(case)
-                        if outcome.verdict == SLOWER and outcome.blocks:
-                            # That was no false alarm, so the others need not share its chance.
-                            has_slowdown, self._suspects = True, 1
+            batch = self._most_doubtful(due, budget.seconds_left(any(map(_is_urgent, due))))
+            for observations in self._turns.observe(in_time(batch), is_enough):
+                for outcome in self._learn(observations, doubtful):
+                    if outcome.verdict == SLOWER and outcome.blocks:
+                        # That was no false alarm, so the others need not share its chance.
+                        has_slowdown, self._suspects = True, 1
+
+    def _unsettled(self) -> dict[Case, Outcome]:
+        return {o.case: o for o, is_final in map(self._judge, self._seen) if not is_final}
+
+    def _learn(
+        self, observations: list[Observation], doubtful: dict[Case, Outcome]
+    ) -> Iterator[Outcome]:
+        """Update `doubtful` with a fresh pair's measures of a case. Yields those that leave it."""
+        main, by_case = observations[0], {each.case: each for each in observations}
+        for case in [each for each in doubtful if each.main == main.case]:
+            # A failure of the case itself is one of its second measures too.
+            if observation := main if main.has_problem else by_case.get(case):
+                self._seen[case].append(observation)
+            doubtful[case], is_final = self._judge(case)
+            if is_final or not observation:
+                yield doubtful.pop(case)
 
     def _most_doubtful(self, outcomes: list[Outcome], seconds: float) -> list[Case]:
         """As many cases as can each get several more pairs in the time, in the suite's order."""
@@ -218,9 +216,10 @@ class Experiment:
         change, margin = found.estimate.value, found.estimate.margin()
         outcome = Outcome(case, found.verdict, base, head, change, margin, len(sound), threshold)
         outcome.blocks = blocks
+        is_final = found.is_final and (found.verdict != UNCHANGED or len(sound) >= self._screens)
         is_moot = case.measure == WALL and self._judge(case.main)[0].verdict == SLOWER
         is_left = not settings.rule_out and abs(change) < threshold
-        return outcome, found.is_final or is_moot or is_left
+        return outcome, is_final or is_moot or is_left
 
     def _luck_of(self, case: Case, screen: inference.Estimate) -> float | None:
         if case.repeats or case.is_memory:
@@ -228,6 +227,10 @@ class Experiment:
             return self._luck.get(guess, guess) if self._settings.has_luck else None
         # One reading says nothing of its noise, unless both sides agree exactly, as counts do.
         return 0.0 if screen.value == 0 else None
+
+
+def _is_urgent(outcome: Outcome) -> bool:
+    return outcome.is_alarming or outcome.change is None
 
 
 def _guess_luck(case: Case) -> float:

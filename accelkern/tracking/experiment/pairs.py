@@ -8,13 +8,14 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from ..model.case import FIGURE, Case
-from ..model.errors import Failed, Skipped
+from ..model.errors import ClocksDiffer, Failed, Skipped
+from ..model.figure import Figure
 from ..model.outcome import Side
 from ..model.units import log_slowdown
 from ..statistics import inference
 from .subject import Subject, Worker
 
-OTHER_CLOCK = "only some of the commits can be traced; set ACCELKERN_GPU_CLOCK=idle"
+_CLOCKS_DIFFER = "only some of the commits can be traced; set ACCELKERN_GPU_CLOCK=idle"
 _NO_ROOM = re.compile(r"too little memory|out ?of ?memory|SIGKILL", re.IGNORECASE)
 # What CUDA says to a second process on a GPU in exclusive mode.
 _DEVICE_TAKEN = "busy or unavailable"
@@ -36,6 +37,11 @@ class Observation:
     def neighbours(self) -> list["Observation"]:
         """Each subject as head, with the one before it as base."""
         return [Observation(self.case, two, self.seconds) for two in itertools.pairwise(self.sides)]
+
+    def figure(self, index: int) -> Figure:
+        """One subject's, with its share of the seconds."""
+        figure = self.sides[index].as_figure(self.case)
+        return dataclasses.replace(figure, seconds_taken=self.seconds / len(self.sides))
 
     def estimate(self) -> inference.Estimate:
         turns = zip(*(side.samples for side in self.sides), strict=False)
@@ -121,7 +127,7 @@ def _complete(measures: dict[str, Observation]) -> list[Observation]:
     clocks = {side.details.get("clock") for side in main.sides if not side.problem}
     if len(clocks) > 1:
         for side in main.sides:
-            side.problem = side.problem or Failed(OTHER_CLOCK)
+            side.problem = side.problem or ClocksDiffer(_CLOCKS_DIFFER)
     if main.has_problem:
         return [main]
     return [main, *(each for each in others if all(side.samples for side in each.sides))]

@@ -49,6 +49,8 @@ class Target:
     digest: str = ""
     # Why the commit does not build, if it does not. Every case then fails with this.
     unbuilt: str = ""
+    # What must live as long as the target, so that its build is not deleted.
+    keeps: object = None
 
     def __post_init__(self) -> None:
         self._cache_folders: dict[str, str | Failed] = {}
@@ -64,7 +66,14 @@ class Target:
         if self.unbuilt:
             raise Failed(self.unbuilt)
         with self.start() as worker:
-            return worker.ask("discover", modules=modules)
+            listed = worker.ask("discover", modules=modules)
+            try:
+                worker.ask(
+                    "prove_imports", sources=[s for b in listed for s in b.get("sources", ())]
+                )
+            except Failed:  # other code runs than was built, which each case will fail with
+                self.digest = ""
+        return listed
 
     def timeout_of(self, case: Case) -> float:
         timeout = self.attributes.get("timeout") or case.benchmark.get("timeout")

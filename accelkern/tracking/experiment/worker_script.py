@@ -33,7 +33,7 @@ import traceback
 import tracemalloc
 import types
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -49,6 +49,8 @@ _QUICK = {"number": 1, "repeat": 1, "warmup_time": 0}
 _FIRST_TURN_WARM_UP_SECONDS = 0.003
 _SHORT_SAMPLE_SECONDS, _CHEAP_SET_UP_SECONDS = 0.002, 0.03
 _COLD_SECONDS = 1e-4
+# Calls that get this much quicker than the calibration found are calibrated again.
+_WARMED_UP = 4
 _CALLS_TO_SPECIALISE = 16
 
 
@@ -87,7 +89,7 @@ class Requests:
         os.chdir(folder)
         cache = discovery.get_benchmark_from_name(self._suite, name).do_setup_cache()
         Path("cache.pickle").write_bytes(pickle.dumps(cache))
-        self._prove_imports()
+        self.prove_imports()
 
     def open(self, name: str, index: int, grid: list, folder: str | None, check: bool) -> None:
         os.chdir(folder or tempfile.mkdtemp(dir=self._scratch))
@@ -99,10 +101,6 @@ class Requests:
             raise Skipped("listed in skip_params")
         self._benchmark, self._next_turn = benchmark, {}
         self._harness = benchmark.func.__self__ if hasattr(benchmark, "accelkern") else None
-        # `number = 1` is how a benchmark says that every call needs a set-up of its own.
-        self._may_repeat = getattr(benchmark, "number", 1) != 1
-        is_raw = "timeraw" in type(benchmark).__name__.lower()  # it runs in another process
-        self._timer: Any = None if is_raw else getattr(benchmark, "timer", None)
         benchmark.func = _runnable(benchmark.func)
         for hooks in benchmark._setups, benchmark._teardowns:
             hooks[:] = map(_runnable, hooks)
@@ -111,6 +109,12 @@ class Requests:
                 setup(*benchmark._build_params())
         except NotImplementedError as error:
             raise Skipped(str(error) or "its setup raised NotImplementedError") from None
+        self._override(benchmark, self._attributes)  # which also reads what `setup` has set
+        self._asked: dict[str, Any] = {name: getattr(benchmark, name, None) for name in _QUICK}
+        # `number = 1` is how a benchmark says that every call needs a set-up of its own.
+        self._may_repeat = self._asked["number"] not in (None, 1)
+        is_raw = "timeraw" in type(benchmark).__name__.lower()  # it runs in another process
+        self._timer: Any = None if is_raw else getattr(benchmark, "timer", None)
         # With hooks, asv would time each call alone, which is too coarse for a short one.
         if hasattr(benchmark, "running_test"):
             self._may_repeat = not benchmark.running_test.has_hooks
@@ -120,28 +124,20 @@ class Requests:
     def turn(self) -> dict[str, float]:
         if self._harness:
             return self._harness.turn()
-        asked = getattr(self._benchmark, "warmup_time", -1)
-        if self._next_turn:
-            settings = self._next_turn
-        elif (getattr(self._benchmark, "repeat", 0), asked) == (1, 0):  # it times a first call
-            settings = {}
-        else:
-            settings = {**_TURN, "warmup_time": _FIRST_TURN_WARM_UP_SECONDS if asked < 0 else asked}
-        started = time.perf_counter()
-        result = self._run(settings)
-        samples, calls = result["samples"], result["number"]
-        if calls:
-            # Just after another process has run, a short call meets cold caches. It gets three
-            # samples, unless its set-up is slow, which leaves them cold in any case.
-            is_short = samples[-1] * calls < _SHORT_SAMPLE_SECONDS
-            is_cheap = (time.perf_counter() - started) / len(samples) < _CHEAP_SET_UP_SECONDS
-            repeat = (3 if is_short and is_cheap else 1, *_TURN["repeat"][1:])
-            if is_short and not self._next_turn and self._may_repeat:
-                # CPython specialises code only after some calls, and these need no set-up.
-                with contextlib.suppress(Exception):
-                    self._call(_CALLS_TO_SPECIALISE, set_up=False)
-            self._next_turn = {**_TURN, "warmup_time": 0, "number": calls, "repeat": repeat}
-        return {"figure": statistics.median(samples[1:] or samples)}
+        times_first_call = (self._asked["repeat"], self._asked["warmup_time"]) == (1, 0)
+        if times_first_call or self._asked["number"] is None:
+            return {"figure": statistics.median(self._run({})["samples"])}
+        if not self._next_turn:
+            return {"figure": self._calibrate()}
+        seconds, calls = self._sample(self._next_turn)
+        # A first call may have compiled something, and then left too few calls in a sample.
+        is_too_short = (
+            seconds * calls < self._next_turn["sample_time"] and not self._asked["number"]
+        )
+        if is_too_short and seconds * _WARMED_UP < self._calibrated_on:
+            self._calibrate()
+            seconds, _ = self._sample(self._next_turn)
+        return {"figure": seconds}
 
     def measure(self, quick: bool = False, peers: bool = False, profile: bool = False) -> dict:
         """The samples of a figure, the figures of the case's peers, and cProfile's output."""
@@ -163,7 +159,7 @@ class Requests:
         """After the samples: prove that they are sound, and add what else is known of the case."""
         if hasattr(self._benchmark, "running_test"):  # a pytest test, whose assertions are to come
             self._benchmark.running_test.finish()
-        self._prove_imports()
+        self.prove_imports()
         if self._dropped:
             raise RuntimeError(f"{self._dropped.pop()}, so its work was not measured")
         if not self._harness:
@@ -172,6 +168,19 @@ class Requests:
         memory = self._harness.peak_memory()
         details = {**self._harness.details(), "peak_memory": memory}
         return {"details": details, "measures": {f"{k} memory": n for k, n in memory.items()}}
+
+    def prove_imports(self, sources: Sequence[str] = ()) -> None:
+        """Every module of the project must be the commit's. The benchmarks' own need not."""
+        places = [Path(self._home).resolve(), Path(self._suite).resolve()]
+        places += map(Path, getattr(self._benchmark, "sources", sources))
+        allowed = tuple(str(place) + os.sep if place.is_dir() else str(place) for place in places)
+        prefixes = tuple(f"{name}." for name in self._modules)
+        for name, module in list(sys.modules.items()):
+            file = getattr(module, "__file__", None) if f"{name}.".startswith(prefixes) else None
+            # A module may also stand under a second name, as six.moves does.
+            is_alias = file and not f"{module.__name__}.".startswith(prefixes)
+            if file and not is_alias and not _real_folder(file).startswith(allowed):
+                raise ImportError(f"{name} came from {file}, not from the commit under test")
 
     def kernels(self) -> list[dict[str, Any]]:
         return self._harness.kernels()
@@ -193,7 +202,7 @@ class Requests:
                 batch = min(calls // 8 + 1, 256)
                 self._call(batch, set_up)
                 calls += batch
-        self._prove_imports()
+        self.prove_imports()
         return calls
 
     def allocated(self) -> int:
@@ -206,6 +215,31 @@ class Requests:
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak
+
+    def _calibrate(self) -> float:
+        """A turn that warms up, and finds the number of calls for a sample."""
+        asked = self._asked["warmup_time"]
+        settings = {**_TURN, "warmup_time": _FIRST_TURN_WARM_UP_SECONDS if asked < 0 else asked}
+        settings["sample_time"] = self._attributes.get("sample_time", _TURN["sample_time"])
+        self._calibrated_on, calls = self._sample(settings)
+        if self._calibrated_on * calls < _SHORT_SAMPLE_SECONDS and self._may_repeat:
+            # CPython specialises code only after some calls, and these need no set-up.
+            with contextlib.suppress(Exception):
+                self._call(_CALLS_TO_SPECIALISE, set_up=False)
+        return self._calibrated_on
+
+    def _sample(self, settings: dict[str, Any]) -> tuple[float, int]:
+        """The seconds of a call, and the calls in a sample. Plans the next turn from them."""
+        started = time.perf_counter()
+        result = self._run(settings)
+        samples, calls = result["samples"], result["number"]
+        # Just after another process has run, a short call meets cold caches. It gets three
+        # samples, unless its set-up is slow, which leaves them cold in any case.
+        is_short = samples[-1] * calls < _SHORT_SAMPLE_SECONDS
+        is_cheap = (time.perf_counter() - started) / len(samples) < _CHEAP_SET_UP_SECONDS
+        repeat = (3 if is_short and is_cheap else 1, *_TURN["repeat"][1:])
+        self._next_turn = {**settings, "warmup_time": 0, "number": calls, "repeat": repeat}
+        return statistics.median(samples[1:] or samples), calls
 
     def _repeats_alike(self) -> bool:
         """Whether calls do the same work without a new set-up, which would crowd a profile."""
@@ -239,11 +273,8 @@ class Requests:
         if waits:  # a sample ends when the device is idle, so that a forgotten wait hides nothing
             settings = {**settings, "timer": staticmethod(self._timer_that_waits)}
             settings.pop("sample_time", None)  # asv's own is long enough to hide the wait's cost
-        overrides = type("Overrides", (), {**self._attributes, **settings})
-        benchmark._attr_sources.insert(0, overrides)
         try:
-            if hasattr(benchmark, "_load_vars"):
-                benchmark._load_vars()
+            self._override(benchmark, settings)
             result = benchmark.do_run()
         except SkipNotImplemented as error:
             raise Skipped(str(error)) from None
@@ -258,6 +289,12 @@ class Requests:
             raise Skipped("it returned NaN")
         return {"samples": samples, "number": result["number"]}
 
+    @staticmethod
+    def _override(benchmark: Any, attributes: dict[str, Any]) -> None:
+        benchmark._attr_sources.insert(0, type("Overrides", (), attributes))
+        if hasattr(benchmark, "_load_vars"):
+            benchmark._load_vars()
+
     def _has_background_work(self) -> bool:
         is_timed_here = self._timer is not None
         return is_timed_here and (self._idle.gpu_in_use() or self._idle.jax_in_use())
@@ -265,19 +302,6 @@ class Requests:
     def _timer_that_waits(self) -> float:
         self._idle.wait_for_dropped_results()
         return self._timer()
-
-    def _prove_imports(self) -> None:
-        """Every module of the project must be the commit's. The benchmarks' own need not."""
-        places = [Path(self._home).resolve(), Path(self._suite).resolve()]
-        places += map(Path, getattr(self._benchmark, "sources", ()))
-        allowed = tuple(str(place) + os.sep if place.is_dir() else str(place) for place in places)
-        prefixes = tuple(f"{name}." for name in self._modules)
-        for name, module in list(sys.modules.items()):
-            file = getattr(module, "__file__", None) if f"{name}.".startswith(prefixes) else None
-            # A module may also stand under a second name, as six.moves does.
-            is_alias = file and not f"{module.__name__}.".startswith(prefixes)
-            if file and not is_alias and not os.path.realpath(file).startswith(allowed):
-                raise ImportError(f"{name} came from {file}, not from the commit under test")
 
     def _note_unraisable(self, unraisable: Any) -> None:
         if "never awaited" in str(unraisable.exc_value):
@@ -290,6 +314,11 @@ def timed_calls(function: Callable, arguments: tuple, calls: int) -> None:
     """In a profile, what lies below this function is what the benchmark times."""
     for _ in range(calls):
         function(*arguments)
+
+
+def _real_folder(file: str) -> str:
+    """The file in its real folder. It may itself be a link, in a package that others add to."""
+    return str(Path(file).parent.resolve() / Path(file).name)
 
 
 def _index_here(index: int, listed: list[list[str]], here: list[list[str]]) -> int:
@@ -370,7 +399,9 @@ def _fork_for_each_case(lines: TextIO, replies: TextIO) -> None:
 def _can_fork() -> bool:
     """A child would have neither this process's other threads nor its CUDA context."""
     # Libraries that survive a fork, such as OpenBLAS, stop their threads at this one.
-    os.waitpid(os.fork() or os._exit(0), 0)
+    if (child := os.fork()) == 0:
+        os._exit(0)
+    os.waitpid(child, 0)
     threads = [file.read_text().strip() for file in Path("/proc/self/task").glob("*/comm")]
     return len([name for name in threads if name != "jemalloc_bg_thd"]) == 1
 

@@ -41,9 +41,11 @@ class Case:
 
     @property
     def is_memory(self) -> bool:
-        return (
-            self.unit == "bytes" and self.benchmark["type"] != "track"
-        ) or "memory" in self.measure
+        return self.is_allocation or (self.unit == "bytes" and self.benchmark["type"] != "track")
+
+    @property
+    def is_allocation(self) -> bool:
+        return self.measure in (HOST_MEMORY, DEVICE_MEMORY)
 
     @property
     def harness(self) -> dict[str, Any]:

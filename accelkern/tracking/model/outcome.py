@@ -15,6 +15,8 @@ SLOWER, FASTER, UNCHANGED, TOO_NOISY = "slower", "faster", "unchanged", "too noi
 # Of cases that were not measured on both sides.
 FAILED, MISSING, MENDED, ADDED, SKIPPED = "failed", "missing", "mended", "added", "skipped"
 NOT_MEASURED = "not measured"
+# To confirm a change. Where each process picks one of two speeds, fewer would too often agree.
+FEWEST_FRESH_PAIRS = 5
 # A margin beyond this, a factor of 20,000, is no interval worth the name.
 _WIDEST = 10
 
@@ -59,7 +61,8 @@ class Outcome:
     @property
     def is_alarming(self) -> bool:
         """Whether it is undecided, and yet points to a slowdown."""
-        margin = self.margin if self.margin < math.inf else 0.0  # one reading has no interval
+        # A few pairs have a wide interval whatever they show, so their ratio alone counts.
+        margin = self.margin if self.pairs > FEWEST_FRESH_PAIRS else 0.0
         return self.verdict == TOO_NOISY and (self.change or 0) >= max(self.threshold, margin)
 
     @property

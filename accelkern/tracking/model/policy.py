@@ -54,9 +54,7 @@ class Policy:
 
     def may_block(self, case: Case) -> bool:
         """The memory that a call allocates blocks only by a pattern that speaks of memory."""
-        is_asked = "memory" not in case.measure or any(
-            "memory" in p for p in self.matching(case.name)
-        )
+        is_asked = not case.is_allocation or any("memory" in p for p in self.matching(case.name))
         return is_asked and self.blocks(case.name) and self.blocks(case.main.name)
 
     def blocks(self, name: str) -> bool:

@@ -120,7 +120,8 @@ class Verdict:
         for name, members in suites.items():
             change, margin = map(statistics.fmean, zip(*members, strict=True))
             ratios = map(math.exp, (change, change - margin, change + margin))
-            means += [SuiteMean(name, len(members), *ratios)] if len(members) > 1 else []
+            if len(members) > 1:
+                means.append(SuiteMean(name, len(members), *ratios))
         return sorted(means, key=lambda mean: -mean.ratio)
 
     @property
@@ -170,8 +171,9 @@ class Verdict:
             return 0, "No slowdown: base and head build to the same code, so nothing was timed."
         if not compared:
             return 0, "Head works; base has nothing to compare it with."
-        if counts[TOO_NOISY]:
-            return 0, f"No slowdown in {compared - counts[TOO_NOISY]} of {_cases(compared)}."
+        if counts[TOO_NOISY] or counts[MENDED]:
+            cleared, tried = compared - counts[TOO_NOISY], compared + counts[MENDED]
+            return 0, f"No slowdown in {cleared} of {_cases(tried)}."
         if every[FASTER]:
             return 0, f"Performance increased in {_cases(every[FASTER])}."
         return 0, "No slowdown."

@@ -17,7 +17,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from ..model.case import case_name
-from ..model.outcome import FASTER, SLOWER, UNCHANGED, Outcome
+from ..model.outcome import FAILED as CASE_FAILED
+from ..model.outcome import FASTER, MENDED, SLOWER, UNCHANGED, Outcome
 from .files import write_atomically
 
 # The versions of asv's result files, of our pairs, and of our other files.
@@ -93,6 +94,8 @@ class Pair(NamedTuple):
     names: tuple[str, ...]  # empty if no case could be tried
     ratios: np.ndarray
     causes: dict[str, Cause]
+    # The cases that failed on a side, and in how many comparisons they did.
+    failures: dict[str, int] = {}
 
 
 class Peers(NamedTuple):
@@ -257,6 +260,11 @@ class Entry(NamedTuple):
     time: float = 0
     cause: list[str] = []
     dependencies: dict[str, tuple[str | None, str | None]] = {}
+    earlier_failures: int = 0
+
+    @property
+    def failures(self) -> int:
+        return self.earlier_failures + 1 if self.verdict in (CASE_FAILED, MENDED) else 0
 
 
 def pair_document(base: str | None, head: str, outcomes: Iterable[Outcome]) -> dict[str, Any]:
@@ -300,8 +308,16 @@ def store_pair(
         if damage(file, content := file.read_bytes()):  # it may be of a later release
             file.replace(file.with_name(f"{file.name}.damaged"))
         else:
-            document = merged_pairs(json.loads(content), document)
+            _count_failures(document, earlier := json.loads(content))
+            document = merged_pairs(earlier, document)
     write_atomically(file, json.dumps(document))
+
+
+def _count_failures(document: Any, earlier: Any) -> None:
+    for environment, cases in document["ratios"].items():
+        for name, fields in earlier["ratios"].get(environment, {}).items():
+            if name in cases and (entry := Entry(*cases[name])).failures:
+                cases[name] = list(entry._replace(earlier_failures=Entry(*fields).failures))
 
 
 def parse_pairs(data: Any, path: Path) -> list[Pair]:
@@ -319,7 +335,11 @@ def parse_pairs(data: Any, path: Path) -> list[Pair]:
         ratios = np.array([_ratio(entry) for entry in entries], RATIO)
         newest = max((float(entry.time) for entry in entries), default=0)
         names = _shared(tuple(cases))
-        pairs.append(Pair(path.parent.name, environment, base, head, newest, names, ratios, causes))
+        failures = {name: e.failures for name, e in zip(cases, entries, strict=True) if e.failures}
+        machine = path.parent.name
+        pairs.append(
+            Pair(machine, environment, base, head, newest, names, ratios, causes, failures)
+        )
     return pairs
 
 

@@ -11,14 +11,13 @@ from typing import NamedTuple
 
 from scipy.special import stdtrit
 
-from ..model.outcome import FASTER, SLOWER, TOO_NOISY, UNCHANGED
+from ..model.outcome import FASTER, FEWEST_FRESH_PAIRS, SLOWER, TOO_NOISY, UNCHANGED
 
 CONFIDENCE = 0.95
 # The chance, over a whole suite, of calling any case slower when none is.
 FALSE_ALARM_RATE = 0.01
 # The numbers of fresh pairs at which a change may be confirmed. Each spends part of that chance.
-# Where each process picks one of two speeds, fewer than five would too often agree by chance.
-LOOKS = (5, 6, 8, 11, 15, 20, 27, 36, 48, 64)
+LOOKS = (FEWEST_FRESH_PAIRS, 6, 8, 11, 15, 20, 27, 36, 48, 64)
 # A case that still points to a slowdown fails the change, so it gets more chances to clear itself.
 MOST_PAIRS = 160
 # A count that comes out exactly the same each time needs fewer.
@@ -94,37 +93,46 @@ def judge(
     if luck is not None:
         luck = math.hypot(luck, screen.error)
     together = across_pairs([screen.value, *fresh], luck)
-    estimates = [together]
-    if len(fresh) >= 2:
-        estimates.append(across_pairs(fresh, luck))
-    best = estimates[-1]
+    apart = across_pairs(fresh, luck) if len(fresh) >= 2 else together
+    if confirmed := _confirmed(screen, fresh, apart, threshold, suspects):
+        return confirmed
+    estimates = [apart, together] if screen.value < _LARGE * threshold else [together]
+    for estimate in estimates:
+        if estimate.value + estimate.margin() <= threshold:
+            return _ruled_out(estimate, len(fresh), threshold)
+    return Judgement(TOO_NOISY, estimates[0], _is_given_up(estimates[0], len(fresh), threshold))
 
+
+def _confirmed(
+    screen: Estimate, fresh: Sequence[float], shown: Estimate, threshold: float, suspects: int
+) -> Judgement | None:
+    """The test uses the case's own spread alone. `shown` also knows the suite's luck."""
     is_exact = len(fresh) == _EXACT_PAIRS and screen.error == 0 and set(fresh) == {screen.value}
-    if len(fresh) in LOOKS or is_exact:
-        own = across_pairs(fresh)
-        tail = FALSE_ALARM_RATE / (max(suspects, 1) * len(LOOKS))
-        if abs(own.value) >= threshold and abs(own.value) > own.margin(tail):
-            return Judgement(by_size(own.value, threshold), own if is_exact else best, True)
+    if len(fresh) not in LOOKS and not is_exact:
+        return None
+    own = across_pairs(fresh)
+    tail = FALSE_ALARM_RATE / (max(suspects, 1) * len(LOOKS))
+    if abs(own.value) < threshold or abs(own.value) <= own.margin(tail):
+        return None
+    return Judgement(by_size(own.value, threshold), own if is_exact else shown, True)
 
-    may_drop_screen = screen.value < _LARGE * threshold
-    for estimate in estimates[::-1] if may_drop_screen else [together]:
-        if (upper := estimate.value + estimate.margin()) <= threshold:
-            if estimate.value > -threshold:
-                return Judgement(UNCHANGED, estimate, True)
-            # A gain is worth a few pairs, but no more than that.
-            has_had_enough = len(fresh) >= LOOKS[0]
-            is_faster = has_had_enough and upper < -threshold / 2
-            return Judgement(FASTER if is_faster else UNCHANGED, estimate, has_had_enough)
 
-    points_to_slowdown = best.value >= max(threshold, best.margin())
-    doubtful = Judgement(
-        TOO_NOISY, best, len(fresh) >= (MOST_PAIRS if points_to_slowdown else LOOKS[-1])
-    )
-    if len(fresh) < LOOKS[2] or best.value >= threshold:
-        return doubtful
-    is_just_below = best.margin() < threshold / 2
-    is_hopeless = best.margin() * math.sqrt(len(fresh) / LOOKS[-1]) > threshold
-    return doubtful._replace(is_final=doubtful.is_final or is_just_below or is_hopeless)
+def _ruled_out(estimate: Estimate, pairs: int, threshold: float) -> Judgement:
+    if estimate.value > -threshold:
+        return Judgement(UNCHANGED, estimate, True)
+    # A gain is worth a few pairs, but no more than that.
+    has_had_enough = pairs >= LOOKS[0]
+    is_faster = has_had_enough and estimate.value + estimate.margin() < -threshold / 2
+    return Judgement(FASTER if is_faster else UNCHANGED, estimate, has_had_enough)
+
+
+def _is_given_up(estimate: Estimate, pairs: int, threshold: float) -> bool:
+    """Whether more pairs are unlikely to decide an undecided case."""
+    if estimate.value >= threshold:
+        return pairs >= (MOST_PAIRS if estimate.value >= estimate.margin() else LOOKS[-1])
+    is_just_below = estimate.margin() < threshold / 2
+    is_hopeless = estimate.margin() * math.sqrt(pairs / LOOKS[-1]) > threshold
+    return pairs >= LOOKS[-1] or (pairs >= LOOKS[2] and (is_just_below or is_hopeless))
 
 
 def by_size(value: float, threshold: float) -> str:

@@ -103,7 +103,7 @@ def test_the_same_code_is_not_timed_but_an_edited_benchmark_must_run(toy):
     toy.write("benchmarks/new.py", "def time_broken(): 1 / 0\n")
     toy.commit()
     toy.asv("continuous", "HEAD", status=2)
-    assert toy.verdicts() == {"new.time_broken": "failed"}
+    assert toy.verdicts() == {"new.time_broken": "failed", case("alpha"): "failed"}
 
 
 @pytest.mark.parametrize("how", ["SIGINT", "SIGTERM"])
@@ -152,3 +152,33 @@ def test_a_deleted_pytest_benchmark_is_missed(plain):
     plain.commit()
     plain.asv("continuous", "HEAD", status=2)
     assert plain.verdicts() == {"pytests.test_speed.time_test_gone": "missing"}
+
+
+def test_a_new_import_in_the_suite_hides_no_slowdown(toy):
+    toy.write("benchmarks/plain.py", "from toy import alpha\ndef track_time(): return 1 / alpha()")
+    toy.commit_speeds(beta=None)
+    toy.edit("benchmarks/plain.py", "import alpha", "import alpha, beta")
+    toy.commit_speeds(alpha=50)
+    toy.asv("continuous", "HEAD", "-b", "plain", status=1)
+    assert toy.verdicts() == {"plain.track_time": "slower"}
+
+
+def test_a_slow_first_call_does_not_leave_one_call_in_a_sample(toy):
+    toy.write(
+        "benchmarks/plain.py",
+        """
+        import itertools
+        calls, now = itertools.count(), 0.0
+        def time_lazy():
+            global now
+            now += 1e-6 if next(calls) else __import__("time").sleep(0.05) or 0.05
+        def timer():
+            global now
+            now += 1e-6  # as much as a call, which only many calls in a sample can hide
+            return now
+        time_lazy.timer = timer
+    """,
+    )
+    toy.commit_speeds(alpha=50)
+    toy.asv("continuous", "HEAD", "-b", "plain")
+    assert toy.report()["cases"][0]["head"] == pytest.approx(1e-6, rel=0.1)

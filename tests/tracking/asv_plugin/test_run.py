@@ -73,6 +73,12 @@ def test_runs_add_to_what_is_stored_and_skip_existing_goes_by_case(toy):
     assert figures(toy, toy.first) == [100, "-", "-", "-", "-", "-"]
 
 
+def test_durations_are_known_where_commits_take_turns(toy):
+    toy.commit_speeds(alpha="time.sleep(0.1) or 100"), toy.commit_speeds(beta=101)
+    seconds, *rest = toy.asv("run", "HEAD~2..HEAD", "--durations", "1").splitlines()[-1].split()
+    assert float(seconds) >= 0.05 and "alpha" in rest
+
+
 def test_one_warm_worker_serves_until_it_crashes(toy):
     head = toy.commit_speeds(alpha="os.getpid()", beta="os.getpid()", gamma="os.abort()")
     toy.write("benchmarks/second.py", "from . import rates\nclass Again(rates.Rate): pass\n")

@@ -1,28 +1,43 @@
 """Ways in which something other than the commit could be measured."""
 
+import re
 import subprocess
 import sys
 import zipfile
 
 import pytest
 
-from tests.projects import Project, case
+from accelkern.tracking.builds import wheels
+from tests.projects import ROOT, Project, case
 
 PYPROJECT = '[project]\nname = "toy"\nversion = "1"\n'
 
 
-def make_wheel(folder, name, version, source):
+def make_wheel(folder, name, version, source, file=None):
     folder.mkdir(exist_ok=True)
     info = f"{name}-{version}.dist-info"
-    with zipfile.ZipFile(folder / f"{name}-{version}-py3-none-any.whl", "w") as wheel:
-        wheel.writestr(f"{name}.py", source)
+    path, file = folder / f"{name}-{version}-py3-none-any.whl", file or f"{name}.py"
+    with zipfile.ZipFile(path, "w") as wheel:
+        wheel.writestr(file, source)
         wheel.writestr(
             f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}"
         )
         wheel.writestr(
             f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any"
         )
-        wheel.writestr(f"{info}/RECORD", "")
+        wheel.writestr(f"{info}/RECORD", f"{file},,\n")
+    return path
+
+
+def require(toy, *requirements):
+    text = (toy.folder / "pyproject.toml").read_text()
+    text = re.sub(
+        r'version = "1"(\ndependencies.*)?',
+        f'version = "1"\ndependencies = {list(requirements)}',
+        text,
+    )
+    toy.write("pyproject.toml", text)
+    return toy.commit()
 
 
 @pytest.mark.parametrize("install", [None, ["python -c pass", "pip install {wheel_file}"]])
@@ -44,6 +59,59 @@ def test_each_commit_has_its_own_dependencies(toy, tmp_path, install):
     assert toy.report()["dependencies"] == {"dep": ["1", "2"]}
     assert toy.stored(head, ".meta")["versions"]["dep"] == "2"
     assert len(list(toy.folder.glob(".asv/env/*/*/dependencies/*"))) == 2
+
+
+def test_a_url_with_the_same_version_is_another_dependency(toy, tmp_path):
+    toy.write_speeds(alpha="__import__('dep').SPEED")
+    for speed in 100, 50:
+        require(
+            toy, f"dep @ {make_wheel(tmp_path / str(speed), 'dep', 1, f'SPEED = {speed}').as_uri()}"
+        )
+    assert re.search(r"dep 1 \(\w{8}\) → 1 \(", toy.asv("continuous", "HEAD", status=1))
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "stays"),
+    [
+        ("dep<2", "dep<3", False),
+        ("dep<2", "dep", False),
+        ("dep", "Dep>=1", True),
+        ("dep", "dep>1", False),
+    ],
+)
+def test_a_version_stays_unless_the_change_would_move_it(before, after, stays):
+    kept = wheels.unaffected({"dep": "1", "below": "1"}, [before], [after])
+    assert set(kept) == ({"dep", "below"} if stays else {"below"})
+
+
+def test_the_users_constraints_hold_and_a_change_to_them_counts(toy, tmp_path):
+    for version in 1, 2, 3:
+        make_wheel(tmp_path / "wheels", "dep", version, f"SPEED = {version}")
+    pins = tmp_path / "pins.txt"
+    toy.variables.update(PIP_FIND_LINKS=str(tmp_path / "wheels"), PIP_CONSTRAINT=str(pins))
+    toy.write_speeds(alpha="__import__('dep').SPEED")
+    head = require(toy, "dep")
+    for version in "12":
+        pins.write_text(f"dep=={version}")
+        toy.asv("run", "-b", "alpha")
+        assert toy.stored(head, ".meta")["versions"]["dep"] == version
+
+
+def test_a_package_that_a_dependency_adds_to(toy, tmp_path):
+    make_wheel(tmp_path / "wheels", "toy_extra", 1, "SPEED = 100", "toy/extra.py")
+    toy.variables["PIP_FIND_LINKS"] = str(tmp_path / "wheels")
+    speed = "__import__('toy.extra').extra.SPEED"
+    toy.write_speeds(alpha=speed)
+    require(toy, "toy-extra")
+    toy.commit_speeds(alpha=f"{speed} / 2")
+    toy.asv("continuous", "HEAD", "-b", "alpha", status=1)
+
+
+def test_other_compiler_flags_make_another_build(toy):
+    built = [
+        "Building" in toy.asv("run", "-b", "alpha", CFLAGS=each) for each in ("-O0", "-O3", "-O0")
+    ]
+    assert built == [True, True, False]
 
 
 EXTENSION = """
@@ -87,6 +155,14 @@ def test_a_module_from_the_wrong_place_fails_the_case(toy):
     toy.commit_speeds(alpha=50)
     assert "not from the commit under test" in toy.asv("continuous", "HEAD", status=2)
     assert "not from the commit under test" in toy.asv("run", status=2)
+
+
+def test_builds_are_not_the_same_code_if_other_code_runs(toy):
+    toy.write(
+        "benchmarks/__init__.py", f"import sys; sys.path.insert(0, {str(toy.folder)!r})\nimport toy"
+    )
+    toy.commit(), toy.commit()
+    assert "not from the commit under test" in toy.asv("continuous", "HEAD", status=2)
 
 
 def test_a_repo_that_is_a_url_means_the_checkout_that_the_command_runs_in(toy, tmp_path):
@@ -133,6 +209,7 @@ def test_a_project_that_changes_a_pin_of_the_matrix_fails_with_the_cause(toy, tm
     """,
     )
     numpy = "1.26.4" if sys.version_info < (3, 13) else "2.1.0"
+    toy.configure(build_command=Project(ROOT).settings()["build_command"])
     toy.configure(matrix={"req": {"toydep": "1", "numpy": numpy}})
     toy.edit("pyproject.toml", '"setuptools"]', '"setuptools >= 61.0"]')
     pinned = toy.commit()

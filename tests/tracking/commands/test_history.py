@@ -37,7 +37,8 @@ def test_jobs_on_other_clones_make_one_history_that_reaches_the_site(toy, tmp_pa
 
     toy.run(*job, remote, f"{toy.first}..main", "--shard", "0/2")
     assert "1 commits to measure" in runner.run(*job, "origin")
-    assert "0 commits to measure" in toy.run(*job, remote)
+    assert "1 commits to measure" in toy.run(*job, remote)  # its failure gets a second try
+    assert "0 commits to measure" in runner.run(*job, "origin")
     runner.run(*job, "origin", "--full")
 
     toy.run("accelkern", "sync", "--remote", remote)
@@ -95,3 +96,12 @@ def test_a_step_in_figures_alone_is_settled_by_measuring(toy):
     toy.asv("publish")
     (change,) = json.loads((toy.folder / ".asv/html/data/changes.json").read_text())["changes"]
     assert (change["end"], change["evidence"]) == (culprit, "paired")
+
+
+def test_a_failure_that_passes_and_a_new_environment_are_made_up_for(toy):
+    toy.commit_speeds(alpha="50 / int(os.environ['WORKS'])")
+    job = "accelkern", "history", "-b", "alpha", f"{toy.first}..main"
+    assert "ZeroDivisionError" in toy.run(*job, WORKS="0")
+    assert "slower: rates.Rate cpu alpha 1" in toy.run(*job, WORKS="1")
+    toy.configure(matrix={"env_nobuild": {"MODE": ["new"]}})
+    assert "1 commits to measure" in toy.run(*job, WORKS="1")

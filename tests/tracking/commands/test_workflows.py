@@ -130,7 +130,7 @@ def test_a_merge_queue_judges_all_the_commits_that_it_adds(github, make, tmp_pat
 
 
 @pytest.mark.parametrize(
-    ("subfolder", "event", "suffix"), [("", "schedule", ".peers"), (SUBFOLDER, "push", ".pair")]
+    ("subfolder", "event", "suffix"), [("", "schedule", ".meta"), (SUBFOLDER, "push", ".pair")]
 )
 def test_a_backfill_reaches_pages_though_the_code_has_not_moved(
     github, make, subfolder, event, suffix

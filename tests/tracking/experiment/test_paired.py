@@ -11,6 +11,7 @@ from tests.tracking.fakes import Fake, case
 
 
 def outcome(base, head, measured=None, **settings):
+    settings.setdefault("spare_seconds", 0)
     subjects = (each if hasattr(each, "start") else Fake(each) for each in (base, head))
     (found,) = Experiment(*subjects, Settings(**settings)).run([measured or case()])
     return found
@@ -48,7 +49,7 @@ def test_a_factor_moves_the_threshold():
 def test_only_suspects_get_fresh_processes():
     opened = []
     head = Fake(lambda name, process: opened.append(name) or {"a": 1, "b": 2}[name])
-    Experiment(Fake(1), head, Settings()).run([case("a"), case("b")])
+    Experiment(Fake(1), head, Settings(spare_seconds=0)).run([case("a"), case("b")])
     assert opened.count("a") == 1 and opened.count("b") == head.processes > 3
 
 
@@ -102,8 +103,9 @@ def test_a_gain_that_is_not_certain_is_still_no_slowdown():
     assert found.verdict == "faster" and found.interval[1] < 1
 
 
-def test_a_slowdown_in_half_of_the_processes_is_never_cleared():
-    found = outcome(1, lambda name, process: [1, 2][process % 2])
+@pytest.mark.parametrize("speeds", [[1, 2], [2, 1]])
+def test_a_slowdown_in_half_of_the_processes_is_not_cleared_by_a_lucky_screen(speeds):
+    found = outcome(1, lambda name, process: speeds[process % 2], spare_seconds=2)
     assert found.verdict == "slower" or found.is_alarming
 
 

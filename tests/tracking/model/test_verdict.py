@@ -12,9 +12,9 @@ def verdict(*outcomes, **others):
     return Verdict("base", "head", ("base", "head"), "machine", list(outcomes), **others)
 
 
-def outcome(name, kind, ratio=None, margin=0.01):
+def outcome(name, kind, ratio=None, margin=0.01, pairs=20):
     return Outcome(
-        case(name), kind, Side(), Side(), ratio and math.log(ratio), margin, 1, math.log(1.05)
+        case(name), kind, Side(), Side(), ratio and math.log(ratio), margin, pairs, math.log(1.05)
     )
 
 
@@ -31,7 +31,7 @@ def outcome(name, kind, ratio=None, margin=0.01):
         (["too noisy", "too noisy", "unchanged"], 2, "most of the 3 cases"),
         (["unchanged", "not measured"], 2, "out of time, with 1 case not measured"),
         (["mended"], 2, "nothing was compared"),
-        (["unchanged", "mended"], 0, "since base fails: 1 case"),
+        (["unchanged", "mended"], 0, "No slowdown in 1 of 2 cases. Not compared, since base fails"),
     ],
 )
 def test_the_conclusion(kinds, code, reason):
@@ -60,6 +60,11 @@ def test_the_headline_counts_undecided_cases_and_what_they_could_hide():
     assert code == 0 and "Undecided: 1 case, which could hide a slowdown of up to 20%" in reason
     code, reason = verdict(*clear, outcome("c", "too noisy", 1.28, math.log(1.25))).conclusion
     assert code == 2 and "a slowdown is likely" in reason
+
+
+def test_two_slow_readings_do_not_pass_for_their_wide_interval():
+    clear = [outcome(name, "unchanged", 1) for name in "ab"]
+    assert verdict(*clear, outcome("c", "too noisy", 2, margin=3, pairs=2)).conclusion[0] == 2
 
 
 def test_a_case_that_is_report_only_never_blocks():

@@ -17,12 +17,12 @@ def judged(ratios, suspects, threshold=THRESHOLD, luck=0.012):
     for count in range(len(ratios)):
         found = inference.judge(screen, list(ratios[1 : count + 1]), threshold, luck, suspects)
         if found.is_final:
-            return found
+            return found, count + 1
     raise AssertionError("the last look must decide")
 
 
 def share(verdict, draws, suspects=10, **options):
-    return np.mean([judged(ratios, suspects, **options).verdict == verdict for ratios in draws])
+    return np.mean([judged(ratios, suspects, **options)[0].verdict == verdict for ratios in draws])
 
 
 PAIRS = inference.MOST_PAIRS + 1
@@ -31,9 +31,9 @@ PAIRS = inference.MOST_PAIRS + 1
 @pytest.mark.parametrize("spread", [0.01, 0.04, 0.2])
 def test_a_whole_suite_of_identical_code_fails_at_most_once_in_fifty(spread):
     def fails(ratios):
-        found = judged(ratios, 5)
+        found, pairs = judged(ratios, 5)
         change, margin = found.estimate.value, found.estimate.margin()
-        outcome = Outcome(case(), found.verdict, Side(), Side(), change, margin, 1, THRESHOLD)
+        outcome = Outcome(case(), found.verdict, Side(), Side(), change, margin, pairs, THRESHOLD)
         return outcome.verdict == "slower" or outcome.is_alarming
 
     suites = np.random.default_rng(0).standard_t(3, (200, 5, PAIRS)) * spread
