@@ -125,7 +125,7 @@ class Requests:
         if self._harness:
             return self._harness.turn()
         times_first_call = (self._asked["repeat"], self._asked["warmup_time"]) == (1, 0)
-        if times_first_call or self._asked["number"] is None:
+        if times_first_call or self._benchmark.type != "time":
             return {"figure": statistics.median(self._run({})["samples"])}
         if not self._next_turn:
             return {"figure": self._calibrate()}

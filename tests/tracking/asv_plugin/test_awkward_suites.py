@@ -156,6 +156,7 @@ def test_a_deleted_pytest_benchmark_is_missed(plain):
 
 def test_a_new_import_in_the_suite_hides_no_slowdown(toy):
     toy.write("benchmarks/plain.py", "from toy import alpha\ndef track_time(): return 1 / alpha()")
+    toy.edit("benchmarks/plain.py", "alpha()", "alpha()\ntrack_time.number = 1")
     toy.commit_speeds(beta=None)
     toy.edit("benchmarks/plain.py", "import alpha", "import alpha, beta")
     toy.commit_speeds(alpha=50)
