@@ -266,7 +266,10 @@ class _Callable:
     def open(self, case: Case | None = None) -> None:
         """There is nothing to set up."""
 
-    wait_until_open = open
+    wait = open
+
+    def warm_up(self) -> None:
+        self.turn()
 
 
 def _seconds(value: float | None) -> str:

@@ -207,7 +207,7 @@ def test_a_test_that_allows_one_call_runs_again_for_each_sample(suite):
 def test_no_call_of_a_turn_or_a_profile_lacks_its_set_up(suite, name):
     worker = suite.worker
     worker.open(suite.cases[f"test_a.time_{name}"])
-    worker.wait_until_open()
+    worker.wait()
     assert all(worker.turn()["figure"] > 0 for _ in range(3))
     assert worker.ask("loop", seconds=0.01) > 0 and worker.ask("allocated") >= 0
     worker.close()

@@ -26,10 +26,14 @@ class Fake:
         self.alive -= 1
 
     def open(self, case):
-        self.case = case
+        self.case, self.value = case, None
 
-    def wait_until_open(self):
-        self.value = self.figure(self.case.name, self.processes)
+    def wait(self):
+        if self.value is None:
+            self.value = self.figure(self.case.name, self.processes)
+
+    def warm_up(self):
+        self.turn()
 
     def turn(self):
         self.turns += 1

@@ -113,7 +113,7 @@ def _roofline(target: Target, case: Case) -> tuple[float, float, float]:
     for _ in range(_PROCESSES):
         with target.start() as fresh:
             fresh.open(case)
-            fresh.wait_until_open()
+            fresh.wait()
             runs.append([fresh.turn()[FIGURE] for _ in range(12)])
     medians = list(map(statistics.median, runs))
     figure = statistics.median(medians)

@@ -26,7 +26,7 @@ def loop(pattern: str, seconds: float, revision: str | None, flame_graph: Path |
             try:
                 worker.open(case, check=False)
                 worker.timeout = None  # a profiler slows it down without limit
-                worker.wait_until_open()
+                worker.wait()
                 calls = worker.ask(
                     "loop", seconds=seconds, profiler=flame_graph and py_spy(flame_graph)
                 )

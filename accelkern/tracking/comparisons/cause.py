@@ -111,7 +111,7 @@ def _profiles(workers: Sequence[WorkerProcess], outcome: Outcome, scratch: Path)
     for worker in workers:
         worker.open(outcome.case.main, check=False)
     for worker in workers:
-        worker.wait_until_open()
+        worker.wait()
     # Where set-up takes most of the time, few samples fall into the calls.
     for duration in seconds, _MOST_SECONDS:
         for worker, file in files.items():

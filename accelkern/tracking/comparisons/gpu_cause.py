@@ -27,7 +27,7 @@ def explain(workers: Sequence[WorkerProcess], outcome: Outcome) -> list[str]:
     """Empty where no trace can be had."""
     for side, worker in zip((outcome.base, outcome.head), workers, strict=True):
         worker.open(outcome.case.main, check=False)
-        worker.wait_until_open()
+        worker.wait()
         side.details = {**side.details, "kernels": worker.ask("kernels")}
         worker.tear_down()
     return describe(outcome.base.details["kernels"], outcome.head.details["kernels"])

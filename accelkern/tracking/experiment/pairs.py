@@ -106,9 +106,10 @@ class Turns:
                     measures[name].sides[index].samples.append(value)
 
         each_side(lambda worker: worker.open(main.case), keep=False)
-        each_side(lambda worker: worker.wait_until_open(), keep=False)
+        each_side(lambda worker: worker.wait(), keep=False)
         if main.case.repeats:
-            each_side(lambda worker: worker.turn(), keep=False)  # warms up and calibrates
+            each_side(lambda worker: worker.warm_up(), keep=False)
+            each_side(lambda worker: worker.wait(), keep=False)
         started = time.monotonic()
         while True:
             each_side(lambda worker: worker.turn(), keep=True)

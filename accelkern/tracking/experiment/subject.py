@@ -16,7 +16,11 @@ class Worker(Protocol):
     def open(self, case: Case) -> None:
         """Start to set the case up. It may return at once, so that two workers set up together."""
 
-    def wait_until_open(self) -> None: ...
+    def warm_up(self) -> None:
+        """Prepare for turns. It too may return at once, if other workers do not disturb that."""
+
+    def wait(self) -> None:
+        """Until `open` or `warm_up` is done."""
 
     def turn(self) -> Mapping[str, float]:
         """One sample: the figure in the case's unit, and any second measures, by name."""
