@@ -151,7 +151,7 @@ class Builder:
         if self.recipe.installs_plainly:
             if not wheel:
                 raise Failed("the build command left no wheel in {build_cache_dir}")
-            wheels.install(wheel, layer.python, layer.sites[0])
+            wheels.install(wheel, layer)
             return True
         # pip installs nothing if a lower layer, such as the user's Python, has that version.
         for variables in {}, {"PIP_IGNORE_INSTALLED": "1", "PIP_NO_DEPS": "1"}:

@@ -1,6 +1,7 @@
 """What is read from a project's wheel."""
 
 import email
+import os
 import zipfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,6 +12,8 @@ from installer.sources import WheelFile
 from installer.utils import get_launcher_kind
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+
+from .layers import Layer, run
 
 
 def project_name(wheel: Path) -> str:
@@ -50,12 +53,14 @@ def _ceilings(requirements: list[Requirement]) -> set[str]:
     return urls | {str(bound) for bound in bounds if bound.operator not in (">", ">=")}
 
 
-def install(wheel: Path, python: Path, site: Path) -> None:
-    """As pip would, without the dependencies, and in a tenth of its time."""
-    prefix = python.parents[1]
+def install(wheel: Path, layer: Layer) -> None:
+    """As pip would, without the dependencies, and in a fraction of its time."""
+    python, prefix, (site,) = layer.python, layer.prefix, layer.sites
     folders = {"purelib": site, "platlib": site, "scripts": python.parent, "data": prefix}
     scheme = {
         name: str(folder) for name, folder in {**folders, "headers": prefix / "include"}.items()
     }
     with WheelFile.open(wheel) as source:
         unpack(source, SchemeDictionaryDestination(scheme, str(python), get_launcher_kind()), {})
+    # Else an import would be timed with its compilation, where Python may not cache bytecode.
+    run([python, "-ISm", "compileall", "-q", site], os.environ, allowed=None)

@@ -18,13 +18,14 @@ from ..model.outcome import (
     NOT_MEASURED,
     SKIPPED,
     SLOWER,
+    TOO_NOISY,
     UNCHANGED,
     Outcome,
     Side,
 )
 from ..model.policy import Policy
 from ..statistics import inference
-from .budget import Budget
+from .budget import Budget, doubt_of
 from .pairs import Observation, Turns
 from .subject import Subject
 
@@ -34,6 +35,8 @@ _BASE_FAILURES = 3
 _HOST_LUCK, _GPU_LUCK, _MEMORY_LUCK = 0.012, 0.002, 0.002
 _FEWEST_TURNS, _MOST_SCREENS = 6, 6
 _PAIRS_AFTER_SLOWDOWN = 11
+# From this share of undecided cases on, doubt is widespread.
+_MANY = 0.25
 
 
 @dataclasses.dataclass
@@ -129,34 +132,43 @@ class Experiment:
 
     def _confirm(self) -> None:
         settings, costs = self._settings, [seen[0].seconds for seen in self._seen.values()]
-        budget = Budget.after_screen(costs, self._started, settings.budget)
+        budget = Budget(costs, self._started, settings.budget)
         self._suspects = len(self._unsettled())
         if settings.rule_out and settings.has_luck:
             self._screens = min(1 + int(settings.spare_seconds / (sum(costs) or 1)), _MOST_SCREENS)
         doubtful = self._unsettled()
         total, has_slowdown = len({case.main for case in doubtful}), False
 
+        def seconds_left() -> dict[Case, float]:
+            """For each case that is worth another pair."""
+            undecided = sum(
+                o.verdict == TOO_NOISY for o in doubtful.values() if o.case == o.case.main
+            )
+            is_widespread = undecided > _MANY * sum(case == case.main for case in self._seen)
+            return {
+                case: budget.seconds_left(doubt_of(outcome, is_widespread))
+                for case, outcome in doubtful.items()
+                # Once the change fails anyway, the rest is worth only a few pairs.
+                if not has_slowdown or outcome.pairs <= _PAIRS_AFTER_SLOWDOWN
+            }
+
         def in_time(batch: list[Case]) -> Iterator[Case]:
             for case in batch:
-                if (left := budget.seconds_left(is_urgent=True)) > 0:
+                left = seconds_left()
+                if any(each.main == case and seconds > 0 for each, seconds in left.items()):
                     done = total - len({each.main for each in doubtful})
-                    settings.progress("Confirming", done, total, left)
+                    settings.progress("Confirming", done, total, max(left.values()))
                     yield case
 
         is_enough = functools.partial(settings.is_enough, screening=False)
-        while doubtful:
-            due = [o for o in doubtful.values() if budget.seconds_left(_is_urgent(o)) > 0]
-            self.ran_out_of_time |= not due
-            # Once the change fails anyway, the rest is worth only a few pairs.
-            due = [o for o in due if not has_slowdown or o.pairs <= _PAIRS_AFTER_SLOWDOWN]
-            if not due:
-                return
-            batch = self._most_doubtful(due, budget.seconds_left(any(map(_is_urgent, due))))
+        while due := {case: left for case, left in seconds_left().items() if left > 0}:
+            batch = self._most_doubtful([doubtful[case] for case in due], max(due.values()))
             for observations in self._turns.observe(in_time(batch), is_enough):
                 for outcome in self._learn(observations, doubtful):
                     if outcome.verdict == SLOWER and outcome.blocks:
                         # That was no false alarm, so the others need not share its chance.
                         has_slowdown, self._suspects = True, 1
+        self.ran_out_of_time |= any(doubtful[case].verdict == TOO_NOISY for case in seconds_left())
 
     def _unsettled(self) -> dict[Case, Outcome]:
         return {o.case: o for o, is_final in map(self._judge, self._seen) if not is_final}
@@ -227,10 +239,6 @@ class Experiment:
             return self._luck.get(guess, guess) if self._settings.has_luck else None
         # One reading says nothing of its noise, unless both sides agree exactly, as counts do.
         return 0.0 if screen.value == 0 else None
-
-
-def _is_urgent(outcome: Outcome) -> bool:
-    return outcome.is_alarming or outcome.change is None
 
 
 def _guess_luck(case: Case) -> float:

@@ -47,7 +47,7 @@ _CLOSED = 77
 _TURN: dict[str, Any] = {"repeat": (1, 1000, 0.001), "sample_time": 0.0004, "min_run_count": 1}
 _QUICK = {"number": 1, "repeat": 1, "warmup_time": 0}
 _FIRST_TURN_WARM_UP_SECONDS = 0.003
-_SHORT_SAMPLE_SECONDS, _CHEAP_SET_UP_SECONDS = 0.002, 0.03
+_SHORT_SAMPLE_SECONDS, _CHEAP_SET_UP_SECONDS = 0.002, 0.003
 _COLD_SECONDS = 1e-4
 # Calls that get this much quicker than the calibration found are calibrated again.
 _WARMED_UP = 4

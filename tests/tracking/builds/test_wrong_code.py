@@ -222,3 +222,8 @@ def test_a_project_that_changes_a_pin_of_the_matrix_fails_with_the_cause(toy, tm
     (python,) = toy.folder.glob(".asv/env/accelkern/*/bin/python")
     shown = subprocess.check_output([python, "-m", "pip", "freeze", "--all"], text=True)
     assert "setuptools==" in shown and "setuptools==61.0" not in shown
+
+
+def test_a_commit_is_compiled_to_bytecode_as_by_pip(toy):
+    toy.asv("run", "-b", "alpha", PYTHONDONTWRITEBYTECODE="1")
+    assert list(toy.folder.glob(".asv/env/*/*/commits/*/lib/*/site-packages/toy/__pycache__/*"))

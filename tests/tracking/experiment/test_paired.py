@@ -199,3 +199,16 @@ def test_a_budget_goes_to_the_most_doubtful_case_first(monkeypatch):
     *others, last = experiment.run([case(name) for name in "abcdefgz"])
     assert experiment.ran_out_of_time and now[0] <= 16 and last.verdict == "slower"
     assert {each.verdict for each in others} == {"too noisy"}
+
+
+def test_by_default_a_slight_doubt_gets_less_time_than_a_wide_one(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+
+    def figure(name, process):
+        now[0] += 0.2
+        return {"slight": 1.049, "wide": [0.7, 1.4][process % 2]}.get(name, 1)
+
+    cases = [case(name) for name in ("slight", "wide", *"abcdefgh")]
+    slight, wide, *_ = Experiment(Fake(1), Fake(figure), Settings()).run(cases)
+    assert slight.verdict == "too noisy" and slight.pairs < wide.pairs
