@@ -1,4 +1,4 @@
-"""Memory-bound kernels at the hardware's limit, for NumPy and CuPy arrays.
+"""Memory-bound kernels at the hardware's limit, for NumPy, CuPy, PyTorch and DLPack arrays.
 
 The examples in the docstrings assume ``import numpy as np, accelkern as ak``.
 """

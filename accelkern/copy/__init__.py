@@ -5,6 +5,7 @@ import numpy as np
 from ..runtime import arguments, dispatch
 from ..runtime.arguments import Array
 from ..runtime.cuda import empty_like as cupy_empty_like
+from ..runtime.foreign import Parameters
 from . import bus, records
 
 
@@ -14,7 +15,7 @@ def copy(src: Array, out: Array = None) -> Array:
     Parameters
     ----------
     src : array
-        A NumPy or CuPy array with any strides, of any dtype that holds no references.
+        A NumPy, CuPy or DLPack array with any strides, of any dtype that holds no references.
     out : array, optional
         Has the shape and dtype of `src`, and may overlap it. By default a new array.
 
@@ -48,7 +49,7 @@ def copy2d(src: Array, out: Array) -> Array:
     Parameters
     ----------
     src, out : array
-        NumPy or CuPy arrays of one shape and dtype. Pitches and offsets are those of the views;
+        NumPy, CuPy or DLPack arrays of one shape and dtype. Pitches and offsets are those of the views;
         any rank and strides work, and bytes outside `out` are never written.
 
     Returns
@@ -111,6 +112,11 @@ def _checked_copy2d(src: Array, out: Array) -> Array:
     return _run_checked(_copy2d_dispatcher, src, out, crosses)
 
 
-_copy, _copy2d = _checked_copy, _checked_copy2d
-_copy_dispatcher = dispatch.Dispatcher(_copy, lambda call: globals().update(_copy=call))
-_copy2d_dispatcher = dispatch.Dispatcher(_copy2d, lambda call: globals().update(_copy2d=call))
+_PARAMETERS = Parameters(("src", "out"), written=1)
+_copy_dispatcher = dispatch.Dispatcher(
+    _checked_copy, _PARAMETERS, lambda call: globals().update(_copy=call)
+)
+_copy2d_dispatcher = dispatch.Dispatcher(
+    _checked_copy2d, _PARAMETERS, lambda call: globals().update(_copy2d=call)
+)
+_copy, _copy2d = _copy_dispatcher.call, _copy2d_dispatcher.call

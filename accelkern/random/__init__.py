@@ -19,7 +19,7 @@ def bits(out: Array, seed: int, offset: int = 0) -> Array:
     Parameters
     ----------
     out : array
-        A NumPy or CuPy array of uint32, with any shape and strides.
+        A NumPy, CuPy or DLPack array of uint32, with any shape and strides.
     seed : int
         From 0 to ``2**64 - 1``. The same seed gives the same values on every device.
     offset : int, optional
@@ -51,7 +51,7 @@ def uniform(out: Array, seed: int, offset: int = 0) -> Array:
     Parameters
     ----------
     out : array
-        A NumPy or CuPy array of float32 or float64, with any shape and strides.
+        A NumPy, CuPy or DLPack array of float32 or float64, with any shape and strides.
     seed : int
         From 0 to ``2**64 - 1``. The same seed gives the same values on every device.
     offset : int, optional
@@ -85,7 +85,7 @@ def normal(out: Array, seed: int, offset: int = 0) -> Array:
     Parameters
     ----------
     out : array
-        A NumPy or CuPy array of float32 or float64, with any shape and strides.
+        A NumPy, CuPy or DLPack array of float32 or float64, with any shape and strides.
     seed : int
         From 0 to ``2**64 - 1``. The same seed gives the same values on every device.
     offset : int, optional

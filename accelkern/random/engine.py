@@ -7,6 +7,7 @@ import numpy as np
 
 from ..runtime import arguments, dispatch
 from ..runtime.arguments import Array
+from ..runtime.foreign import Parameters
 from .formulas import BLOCK_BYTES
 
 _SEEDS = _BLOCKS = 1 << 64
@@ -16,7 +17,7 @@ class Fill(dispatch.Dispatcher):
     """One distribution, for all back ends. `call` takes `out`, the seed and the offset."""
 
     def __init__(self, distribution: str, dtypes: tuple[str, ...]) -> None:
-        super().__init__(self._run_checked)
+        super().__init__(self._run_checked, Parameters(("out", "seed", "offset"), written=0))
         self._distribution, self._dtypes = distribution, dtypes
         self._compiled = functools.cache(self._compile)
 

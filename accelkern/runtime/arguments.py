@@ -9,7 +9,8 @@ import numpy as np
 
 from . import layout, structs
 
-# A NumPy or a CuPy array. CuPy is optional, so its type cannot be named.
+# A NumPy or a CuPy array; in a public function, any that speaks DLPack. CuPy is optional, so its
+# type cannot be named.
 Array: TypeAlias = Any
 
 FLOATS = ("float16", "bfloat16", "float32", "float64")
@@ -39,12 +40,13 @@ def check_array(name: str, value: object) -> None:
     if isinstance(value, np.ma.MaskedArray):
         raise TypeError(f"{name} is a masked array, whose mask would be lost; pass {name}.filled()")
     raise TypeError(
-        f"{name} must be a NumPy or CuPy array, not {type(value).__name__}; convert it with asarray"
+        f"{name} must be a NumPy, CuPy or DLPack array, not {type(value).__name__}; "
+        "convert it with asarray"
     )
 
 
 def place(array: Array) -> str:
-    return f"a CuPy array on device {array.data.device_id}" if is_cuda(array) else "a NumPy array"
+    return f"an array on GPU {array.data.device_id}" if is_cuda(array) else "an array on the host"
 
 
 def check_same_place(arrays: Mapping[str, Array]) -> None:

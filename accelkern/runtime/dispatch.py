@@ -8,6 +8,9 @@ and the call takes the checked path after all.
 
 On the GPU a fast path is a Python function of the arguments' tuple, which is quicker to pass than
 its items, and declines with None. On the CPU it is an `Entry`.
+
+No fast path is keyed by the type of a tensor or another foreign array, so those fall through to the
+end of the chain, where they cost other calls nothing. They start again from there, as views.
 """
 
 import functools
@@ -19,7 +22,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import structs
+from . import foreign, structs
 from .arguments import Array, is_array, is_cuda
 
 
@@ -61,9 +64,15 @@ class Dispatcher:
     for an array of that back end, and the type for anything else.
     """
 
-    def __init__(self, checked: Callable, on_change: Callable = lambda call: None) -> None:
+    def __init__(
+        self,
+        checked: Callable,
+        parameters: foreign.Parameters,
+        on_change: Callable = lambda call: None,
+    ) -> None:
         """`on_change` gets each new `call`, for a global, which is 7 ns quicker to reach."""
-        self.call = self._checked = checked
+        self.call: Callable[..., Any] = self._without_fast_path
+        self._checked, self._parameters = checked, parameters
         self._on_change = on_change
         self._trees: dict[Any, Any] = {}
 
@@ -86,8 +95,14 @@ class Dispatcher:
             self.call = self._chain()
             self._on_change(self.call)
 
+    def _without_fast_path(self, *given: Any) -> Any:
+        kinds = [foreign.kind_of(type(each)) for each in given]
+        if any(kinds):
+            return foreign.call(self.call, self._parameters, given, kinds)
+        return self._checked(*given)
+
     def _chain(self) -> Callable[..., Any]:
-        call = self._checked
+        call: Callable[..., Any] = self._without_fast_path
         if "cuda" in self._trees:
             call = _python_front(self._trees["cuda"], call)
         if "cpu" in self._trees:

@@ -11,6 +11,7 @@ import numpy as np
 from ..copy import copy
 from ..runtime import arguments, dispatch
 from ..runtime.arguments import Array
+from ..runtime.foreign import Parameters
 from .kinds import MOST_BINS, Kind
 
 
@@ -22,7 +23,7 @@ def scatter_add(out: Array, indices: Array, values: Any) -> Array:
     Parameters
     ----------
     out : array
-        A one-dimensional NumPy or CuPy array of a float or integer dtype.
+        A one-dimensional NumPy, CuPy or DLPack array of a float or integer dtype.
     indices : array
         Integers, in any shape. A negative index counts from the end.
     values : array or scalar
@@ -56,7 +57,7 @@ def bincount(indices: Array, weights: Array = None, minlength: int = 0) -> Array
     Parameters
     ----------
     indices : array
-        A one-dimensional NumPy or CuPy array of integers or booleans, none of them negative.
+        A one-dimensional NumPy, CuPy or DLPack array of integers or booleans, none of them negative.
     weights : array, optional
         Floats, integers or booleans, with the shape of `indices`.
     minlength : int, optional
@@ -142,9 +143,15 @@ def _checked_count(indices: Array, weights: Array, minlength: int) -> Array:
     return result
 
 
-_add, _count = _checked_add, _checked_count
-_add_dispatcher = dispatch.Dispatcher(_add, lambda call: globals().update(_add=call))
-_count_dispatcher = dispatch.Dispatcher(_count, lambda call: globals().update(_count=call))
+_ADD_PARAMETERS = Parameters(("out", "indices", "values"), written=0)
+_COUNT_PARAMETERS = Parameters(("indices", "weights", "minlength"), written=None)
+_add_dispatcher = dispatch.Dispatcher(
+    _checked_add, _ADD_PARAMETERS, lambda call: globals().update(_add=call)
+)
+_count_dispatcher = dispatch.Dispatcher(
+    _checked_count, _COUNT_PARAMETERS, lambda call: globals().update(_count=call)
+)
+_add, _count = _add_dispatcher.call, _count_dispatcher.call
 
 
 def _as_numbers(array: Array) -> Array:

@@ -18,7 +18,7 @@ def scale(a: Array, s: float, out: Array = None) -> Array:
     Parameters
     ----------
     a : array
-        A NumPy or CuPy array of a float or integer dtype, with any strides.
+        A NumPy, CuPy or DLPack array of a float or integer dtype, with any strides.
     s : scalar
         Takes the arrays' dtype. With integer arrays it must be whole and must fit.
     out : array, optional
@@ -51,7 +51,7 @@ def add(a: Array, b: Array, out: Array = None) -> Array:
     Parameters
     ----------
     a, b : array
-        NumPy or CuPy arrays of one shape and one float or integer dtype, with any strides.
+        NumPy, CuPy or DLPack arrays of one shape and one float or integer dtype, with any strides.
     out : array, optional
         Receives the result, and may overlap the inputs. By default a new array.
 
@@ -82,7 +82,7 @@ def triad(b: Array, c: Array, s: float, out: Array = None) -> Array:
     Parameters
     ----------
     b, c : array
-        NumPy or CuPy arrays of one shape and one float or integer dtype, with any strides.
+        NumPy, CuPy or DLPack arrays of one shape and one float or integer dtype, with any strides.
     s : scalar
         Takes the arrays' dtype. With integer arrays it must be whole and must fit.
     out : array, optional
@@ -115,7 +115,7 @@ def nstream(a: Array, b: Array, c: Array, s: float) -> Array:
     Parameters
     ----------
     a, b, c : array
-        NumPy or CuPy arrays of one shape and one float or integer dtype, with any strides.
+        NumPy, CuPy or DLPack arrays of one shape and one float or integer dtype, with any strides.
     s : scalar
         Takes the arrays' dtype. With integer arrays it must be whole and must fit.
 
@@ -151,7 +151,7 @@ def dot(a: Array, b: Array) -> Any:
     Parameters
     ----------
     a, b : array
-        NumPy or CuPy arrays of one shape and one float or integer dtype, with any strides.
+        NumPy, CuPy or DLPack arrays of one shape and one float or integer dtype, with any strides.
 
     Returns
     -------

@@ -7,12 +7,13 @@ from typing import Any
 
 from ..runtime import arguments, dispatch
 from ..runtime.arguments import Array
+from ..runtime.foreign import Parameters
 from .engine import Kernel
 from .expression import inlined
 
 
 def elementwise(function: Callable) -> Callable[..., Array]:
-    """Compile an arithmetic function into one pass over NumPy or CuPy arrays.
+    """Compile an arithmetic function into one pass over its arrays.
 
     The function runs once for each mix of arrays and scalars, on stand-in values, so the constants
     that it reads are fixed then.
@@ -73,9 +74,9 @@ class _Elementwise(dispatch.Dispatcher):
     """Keeps a kernel for each choice of which operands are scalars."""
 
     def __init__(self, function: Callable) -> None:
-        super().__init__(self._run_checked)
         self._function, self._name = function, getattr(function, "__name__", "elementwise")
         self._names = list(inspect.signature(function).parameters)
+        super().__init__(self._run_checked, Parameters((*self._names, "out"), len(self._names)))
         self._kernels: dict[tuple[str, ...], Kernel] = {}
 
     def __reduce__(self) -> tuple:

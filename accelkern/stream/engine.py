@@ -11,6 +11,7 @@ import numpy as np
 from ..copy import copy
 from ..runtime import arguments, dispatch
 from ..runtime.arguments import Array
+from ..runtime.foreign import Parameters
 from .expression import Expression, trace
 
 
@@ -40,9 +41,10 @@ class Kernel(dispatch.Dispatcher):
         out_name: str = "out",
     ) -> None:
         """`scalars` names the function's parameters that are not arrays."""
-        super().__init__(lambda *given: self.run_checked(given, self, cpu_keys=1))
         self.name, self._sums, self._out_name = name, sums, out_name
         self.names = list(inspect.signature(function).parameters)
+        parameters = Parameters((*self.names, out_name), written=len(self.names))
+        super().__init__(lambda *given: self.run_checked(given, self, cpu_keys=1), parameters)
         self.array_positions = [at for at, each in enumerate(self.names) if each not in scalars]
         self.scalar_positions = [at for at, each in enumerate(self.names) if each in scalars]
         is_array = [each not in scalars for each in self.names]

@@ -74,5 +74,5 @@ def test_arrays_on_another_device(cupy):
         there = cupy.zeros((9000, 4))[:, 1:]
     ak.copy2d(np.ones(there.shape), there)
     assert ak.copy2d(ak.copy(there), np.zeros(there.shape)).all()
-    with pytest.raises(ValueError, match=r"device 1 but out is a CuPy array on device 0"):
+    with pytest.raises(ValueError, match=r"GPU 1 but out is an array on GPU 0"):
         ak.copy2d(there, cupy.zeros(there.shape))

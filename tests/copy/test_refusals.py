@@ -37,7 +37,7 @@ def test_an_unfit_destination_is_refused(views, out, error, message):
 @pytest.mark.parametrize(
     ("foreign", "message"),
     [
-        ([[1.0] * 8] * 4, "must be a NumPy or CuPy array, not list"),
+        ([[1.0] * 8] * 4, "must be a NumPy, CuPy or DLPack array, not list"),
         (np.ma.masked_less(np.ones((4, 8), "f4"), 3), "masked array"),
         (np.ones((4, 8), ">f4"), ">f4"),
     ],
@@ -67,8 +67,8 @@ def test_references_are_not_copied_as_bytes(dtype):
 def test_copy_does_not_cross_the_bus(cupy):
     host, device = np.ones(8), cupy.zeros(8)
     ak.copy(host), ak.copy(device)
-    with pytest.raises(TypeError, match="src is a NumPy array but out is a CuPy array"):
+    with pytest.raises(TypeError, match="src is an array on the host but out is an array on GPU"):
         ak.copy(host, out=device)
-    with pytest.raises(TypeError, match="src is a CuPy array on device 0 but out is a NumPy"):
+    with pytest.raises(TypeError, match="src is an array on GPU 0 but out is an array on the"):
         ak.copy(device, out=host)
     assert host.all() and not get(device).any()

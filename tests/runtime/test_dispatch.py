@@ -9,6 +9,7 @@ import pytest
 import accelkern as ak
 from accelkern.runtime import arguments
 from accelkern.runtime.dispatch import Compiled, Dispatcher
+from accelkern.runtime.foreign import Parameters
 from tests.arrays import get
 
 
@@ -24,7 +25,7 @@ def test_a_python_fast_path_gets_calls_like_the_one_that_opened_it(monkeypatch):
         return "checked"
 
     monkeypatch.setitem(sys.modules, "cupy", types.SimpleNamespace(ndarray=DeviceArray))
-    dispatcher, array = Dispatcher(checked), DeviceArray("f4")
+    dispatcher, array = Dispatcher(checked, Parameters("as", None)), DeviceArray("f4")
     assert [dispatcher.call(array, s) for s in (1, 2, -1)] == ["checked", "fast", "checked"]
     for other in (DeviceArray("f8"), 2), (np.ones(1, "f4"), 2), (array, 2.0), ([], 2):
         assert dispatcher.call(*other) == "checked"

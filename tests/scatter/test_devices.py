@@ -52,7 +52,7 @@ def test_arrays_on_another_device(cupy):
         out, there = cupy.zeros(2, "i4"), cupy.ones(100, "i4")
     assert ak.scatter_add(out, there, there).tolist() == [0, 100]
     assert ak.bincount(there).device.id == 1
-    with pytest.raises(ValueError, match=r"device 1 but indices is a CuPy array on device 0"):
+    with pytest.raises(ValueError, match=r"GPU 1 but indices is an array on GPU 0"):
         ak.scatter_add(out, here, there)
 
 

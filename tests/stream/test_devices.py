@@ -37,5 +37,5 @@ def test_arrays_on_another_device(cupy):
         there = cupy.ones(100)
     result = ak.add(there, there)
     assert result.device.id == 1 and result.tolist() == [2] * 100
-    with pytest.raises(ValueError, match=r"device 0 but b is a CuPy array on device 1"):
+    with pytest.raises(ValueError, match=r"GPU 0 but b is an array on GPU 1"):
         ak.add(here, there)

@@ -41,7 +41,7 @@ def test_is_called_like_a_stream_kernel(xp):
     assert blend(y=y, x=x, weight=xp.ones(9), out=x).tolist() == [8] * 9
     with pytest.raises(ValueError, match="x has shape"):
         blend(x, y[:3])
-    with pytest.raises(TypeError, match="y must be a NumPy or CuPy array, not list"):
+    with pytest.raises(TypeError, match="y must be a NumPy, CuPy or DLPack array, not list"):
         blend(x, [1] * 9)
     with pytest.raises(TypeError, match="at least one array"):
         blend(1, 2)

@@ -87,7 +87,7 @@ def test_references_are_not_copied_as_bytes():
 def test_mixed_places_are_refused(cupy):
     host, device = np.ones(8), cupy.ones(8)
     ak.add(host, host), ak.add(device, device)
-    with pytest.raises(TypeError, match="a is a NumPy array but b is a CuPy array on device 0"):
+    with pytest.raises(TypeError, match="a is an array on the host but b is an array on GPU 0"):
         ak.add(host, device)
-    with pytest.raises(TypeError, match="a is a CuPy array on device 0 but out is a NumPy array"):
+    with pytest.raises(TypeError, match="a is an array on GPU 0 but out is an array on the host"):
         ak.add(device, device, out=host)
