@@ -4,7 +4,7 @@ import contextlib
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -15,10 +15,12 @@ from ..runtime.foreign import Parameters
 from .kinds import MOST_BINS, Kind
 
 
-def scatter_add(out: Array, indices: Array, values: Any) -> Array:
+def scatter_add(
+    out: Array, indices: Array, values: Any, mode: Literal["raise", "drop"] = "raise"
+) -> Array:
     """Add each value to ``out[index]``, as `numpy.add.at` does.
 
-    Floats are added in no fixed order. On a GPU the call waits until the indices are checked.
+    Floats are added in no fixed order.
 
     Parameters
     ----------
@@ -28,6 +30,9 @@ def scatter_add(out: Array, indices: Array, values: Any) -> Array:
         Integers, in any shape. A negative index counts from the end.
     values : array or scalar
         One value for all indices, or an array with the shape of `indices` and the dtype of `out`.
+    mode : {"raise", "drop"}, optional
+        What an index out of range does. To raise, a call on a GPU waits until the indices are
+        checked. "drop" leaves its update out, never waits, and can be captured in a CUDA graph.
 
     Returns
     -------
@@ -37,18 +42,25 @@ def scatter_add(out: Array, indices: Array, values: Any) -> Array:
     Raises
     ------
     IndexError
-        If an index is out of range. `out` is then left as it was.
+        If an index is out of range and `mode` is "raise". `out` is then left as it was.
     TypeError
         If an argument has the wrong type or dtype, or host and device arrays are mixed.
     ValueError
-        If a shape is wrong, devices differ, a scalar does not fit, or `out` cannot be written.
+        If a shape or `mode` is wrong, devices differ, a scalar does not fit, or `out` cannot be
+        written.
 
     Examples
     --------
     >>> ak.scatter_add(np.zeros(4), np.array([2, 0, 2, -1]), np.array([1.0, 2.0, 3.0, 4.0]))
     array([2., 0., 4., 4.])
+    >>> ak.scatter_add(np.zeros(4), np.array([2, 9]), 1, mode="drop")
+    array([0., 0., 1., 0.])
     """
-    return _add(out, indices, values)
+    if mode == "raise":
+        return _add(out, indices, values)
+    if mode != "drop":
+        raise ValueError(f"mode is {mode!r}, but must be 'raise' or 'drop'")
+    return _drop_dispatcher.call(out, indices, values)
 
 
 def bincount(indices: Array, weights: Array = None, minlength: int = 0) -> Array:
@@ -57,7 +69,7 @@ def bincount(indices: Array, weights: Array = None, minlength: int = 0) -> Array
     Parameters
     ----------
     indices : array
-        A one-dimensional NumPy, CuPy or DLPack array of integers or booleans, none of them negative.
+        A one-dimensional NumPy, CuPy or DLPack array of integers or booleans, none negative.
     weights : array, optional
         Floats, integers or booleans, with the shape of `indices`.
     minlength : int, optional
@@ -83,7 +95,7 @@ def bincount(indices: Array, weights: Array = None, minlength: int = 0) -> Array
     return _count(indices, weights, minlength)
 
 
-def _checked_add(out: Array, indices: Array, values: Any) -> Array:
+def _checked_add(out: Array, indices: Array, values: Any, drops: bool = False) -> Array:
     given = out, indices, values
     arguments.check_array("out", out)
     inputs = {"indices": indices} | ({} if arguments.is_scalar(values) else {"values": values})
@@ -97,14 +109,18 @@ def _checked_add(out: Array, indices: Array, values: Any) -> Array:
         arguments.check_same_shape(inputs)
     else:
         values = arguments.scalar("values", values, out.dtype)
-    if indices.size == 0:
+    if indices.size == 0 or (drops and out.size == 0):
         return out
 
-    kind = Kind(out.dtype, indices.dtype, values.dtype if "values" in inputs else None)
+    kind = Kind(out.dtype, indices.dtype, values.dtype if "values" in inputs else None, drops)
     compiled = _compiled(dispatch.backend(__name__, out).adder, kind)
-    _add_dispatcher.open(compiled, given, cpu_keys=2)
+    (_drop_dispatcher if drops else _add_dispatcher).open(compiled, given, cpu_keys=2)
     flat = _flattened(list(inputs.values()))
     flat = [copy(array) if arguments.may_overlap(array, out) else array for array in flat]
+    if drops and not arguments.is_cuda(out):
+        flat = _in_range(flat, out.size)
+        if flat[0].size == 0:
+            return out
     values = flat[1] if "values" in inputs else values
     if out.size == 0 or compiled.run(out, flat[0], values) is None:
         least, largest = _extremes(indices)
@@ -148,10 +164,17 @@ _COUNT_PARAMETERS = Parameters(("indices", "weights", "minlength"), written=None
 _add_dispatcher = dispatch.Dispatcher(
     _checked_add, _ADD_PARAMETERS, lambda call: globals().update(_add=call)
 )
+_drop_dispatcher = dispatch.Dispatcher(functools.partial(_checked_add, drops=True), _ADD_PARAMETERS)
 _count_dispatcher = dispatch.Dispatcher(
     _checked_count, _COUNT_PARAMETERS, lambda call: globals().update(_count=call)
 )
 _add, _count = _add_dispatcher.call, _count_dispatcher.call
+
+
+def _in_range(updates: list[np.ndarray], bins: int) -> list[np.ndarray]:
+    """The indices and any values, less the bad updates, which the CPU's kernels would decline."""
+    is_good = (updates[0] >= -bins) & (updates[0] < bins)
+    return updates if is_good.all() else [array[is_good] for array in updates]
 
 
 def _as_numbers(array: Array) -> Array:

@@ -57,8 +57,9 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
         const uint32 position = min(threadIdx.x, uint32(plan.count - 1));
         const Bin bin = bin_of(indices[position], bins);
         const Total term = COUNTS ? scalar : Total(widened<Sum>(values[position]));
-        if (__syncthreads_or(bin == NO_BIN)) return plan.refuse(call_id);
-        if (position == threadIdx.x) add_in_global(total_of(bin, totals, plan), term);
+        if (!DROPS && __syncthreads_or(bin == NO_BIN)) return plan.refuse(call_id);
+        if (position != threadIdx.x || bin == NO_BIN) return;
+        add_in_global(total_of(bin, totals, plan), term);
         return;
     }
 
@@ -74,7 +75,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
     const Stretch stretch = Stretch::of_block(plan.count);
     if (LISTS || (DESTINATION == Destination::out && gridDim.x > 1)) {
         if (plan.is_refused(call_id)) return;
-    } else if (DESTINATION == Destination::out) {
+    } else if (!DROPS && DESTINATION == Destination::out) {
         // A block that has all the updates checks them here, which saves a launch.
         if (block_finds_bad_index(stretch, indices, bins)) return plan.refuse(call_id);
     }
@@ -121,7 +122,9 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
                 bad |= bin == NO_BIN;
                 if (place_in_tile(pack, item) >= length) bin = NO_BIN;
 #if LISTS
-                else if (choice.any_listed && buckets.is_listed(bucket_of(bin))) bin = NO_BIN;
+                if (bin != NO_BIN && choice.any_listed && buckets.is_listed(bucket_of(bin))) {
+                    bin = NO_BIN;
+                }
 #endif
                 Sum term = COUNTS ? Sum(1) : widened<Sum>(value_packs[pack].item[item]);
                 if (item > 0 && bin == run_bin) term = op::add(run_sum, term);
@@ -134,7 +137,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
     };
     stretch.read_tiles<COUNTS>(indices, values, take);
 
-    if (__syncthreads_or(bad)) return plan.refuse(call_id);
+    if (__syncthreads_or(!DROPS && bad)) return plan.refuse(call_id);
     if (any_hot) hot.drain(add_to_total);
     if (CACHES) cache.drain(add_to_total);
     window.drain(add_to_total);

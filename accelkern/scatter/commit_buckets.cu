@@ -59,7 +59,7 @@ struct Lists {
             for (int step = 0; step < UNROLL; ++step) {
                 if (first - lane() + step * BLOCK >= count) break;
                 Bin bin = first + step * BLOCK < count ? loaded[step].bin : NO_BIN;
-                Sum term = widened<Sum>(loaded[step].value);
+                Sum term = widened<Sum>(VALUE(loaded[step].value));
                 merge_across_warp(bin, term);
                 if (bin != NO_BIN) add_in_shared(sums + bin, term);
             }

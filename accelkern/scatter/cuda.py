@@ -8,20 +8,25 @@ from typing import Any
 from ..runtime import arguments, cuda, dispatch
 from . import cuda_sources as sources
 from .cuda_launches import starter
-from .cuda_workspace import Workspace
+from .cuda_workspace import ReportingWorkspace, Workspace
 from .kinds import MOST_BINS, Kind
 
 # Kernels report a bad index by writing their call's id, so no flag has to be cleared between calls.
 _call_ids = itertools.count(1)
 # By device. A call that fails midway does not return its workspace, whose scratch may be dirty.
-_free_workspaces: dict[int, list[Workspace]] = collections.defaultdict(list)
+_free_workspaces: dict[int, list[ReportingWorkspace]] = collections.defaultdict(list)
 
 
-def _borrow_workspace(device: int) -> Workspace:
+def _borrow_workspace(device: int) -> ReportingWorkspace:
     try:
         return _free_workspaces[device].pop()
     except IndexError:
-        return Workspace(device, starter)
+        return ReportingWorkspace(device, starter)
+
+
+@functools.cache
+def _shared_workspace(device: int) -> Workspace:
+    return Workspace(device, starter)
 
 
 def adder(kind: Kind) -> dispatch.Compiled:
@@ -90,12 +95,13 @@ class _Scatter:
         workspace.indices_read.record()
         workspace.indices_read.synchronize()
         bins = int(workspace.largest[:blocks].max()) + 1
-        _free_workspaces[device].append(workspace)  # with good indices, the sums report nothing
+        _free_workspaces[device].append(workspace)
         if bins >= MOST_BINS:
             return None
         out = self._cupy.zeros(max(bins, minlength), self._kind.out)
-        start = workspace.starter(self._kind, bins, count, strides, "new")
-        start(out, indices, self._one if self._has_one_value else weights, next(_call_ids))
+        unchecked = self._kind._replace(drops=True)  # every index has a bin by now
+        start = _shared_workspace(device).starter(unchecked, bins, count, strides, "atomic")
+        start(out, indices, self._one if self._has_one_value else weights, 0)
         return out
 
     @functools.cached_property
@@ -121,12 +127,15 @@ class _Scatter:
     def _add(
         self, out: Any, indices: Any, values: Any, strides: tuple, address_bits: int, device: int
     ) -> Any:
-        """`out`, or None if an index is out of range."""
+        """`out`, or None if an index is out of range and is not to be dropped."""
         if self._has_one_value and type(values) is not self._total:
             values = values.astype(self._total)
         has_atomics = self._word >= 4 and not address_bits % self._word
-        workspace, call_id = _borrow_workspace(device), next(_call_ids)
         shape = out.size, indices.size, strides, "atomic" if has_atomics else "plain"
+        if self._kind.drops:
+            _shared_workspace(device).starter(self._kind, *shape)(out, indices, values, 0)
+            return out
+        workspace, call_id = _borrow_workspace(device), next(_call_ids)
         workspace.starter(self._kind, *shape)(out, indices, values, call_id)
         workspace.indices_read.synchronize()
         is_refused = workspace.refused[0] == call_id

@@ -12,7 +12,7 @@ from .cuda_sources import Variant
 from .cuda_workspace import Workspace
 from .kinds import Kind
 
-# start(out, indices, values, call_id) queues the kernels. It records the event `indices_read` right
+# start(out, indices, values, call_id) queues the kernels. It marks the indices as read right
 # after the kernel that checks the indices, so the host need not wait for those that follow.
 Start = Callable[[Any, Any, Any, int], None]
 
@@ -42,15 +42,14 @@ class _Launches:
         )
         return cuda.bound(kernel, blocks, threads, shared_bytes)
 
-    def into_out(self, is_checked: bool) -> Start:
-        accumulate, plan, record = self.accumulate, self.plan, self.workspace.indices_read.record
+    def into_out(self) -> Start:
+        accumulate, plan, record = self.accumulate, self.plan, self.workspace.mark_indices_read
 
         def alone(out: Any, indices: Any, values: Any, call_id: int) -> None:
             accumulate((out, indices, values, plan, call_id))
-            if not is_checked:
-                record()
+            record()
 
-        if is_checked or self.route.blocks == 1:  # one block checks for itself
+        if self.kind.drops or self.route.blocks == 1:  # one block checks for itself
             return alone
         check = self.bound(sources.check, self.workspace.survey_blocks(self.count))
 
@@ -69,15 +68,13 @@ class _Launches:
         def start(out: Any, indices: Any, values: Any, call_id: int) -> None:
             scratch = workspace.take_scratch(route.scratch_bytes)
             accumulate((scratch.ptr, indices, values, plan, call_id))
-            workspace.indices_read.record()
+            workspace.mark_indices_read()
             commit((out, scratch.ptr, plan, call_id))
             workspace.return_scratch(scratch)
 
         return start
 
     def through_lists(self, without_lists: Callable[[], Start]) -> Start:
-        import cupy
-
         accumulate, plan, workspace, route = self.accumulate, self.plan, self.workspace, self.route
         buckets, staged_bytes = route.slots, route.batch * sources.entry_bytes(self.kind)
         choose = self.bound(sources.choose, 1, 4 * buckets)
@@ -89,13 +86,13 @@ class _Launches:
 
         def start(out: Any, indices: Any, values: Any, call_id: int) -> None:
             try:
-                lists = cupy.cuda.alloc(route.list_bytes)
+                lists = workspace.allocate(route.list_bytes)
             except MemoryError:
                 return without_lists()(out, indices, values, call_id)
             rest = plan, call_id, lists.ptr
             choose((indices, *rest))
             sort((indices, indices if counts else values, *rest))
-            workspace.indices_read.record()
+            workspace.mark_indices_read()
             accumulate((out, indices, values, *rest))
             commit((out, values if counts else one, *rest))
 
@@ -119,7 +116,7 @@ def starter(
             lambda: workspace.starter(kind, bins, count, strides, out, False)
         )
     if route.variant.into == "out":
-        return launches.into_out(is_checked=out == "new")
+        return launches.into_out()
     return launches.through_scratch()
 
 

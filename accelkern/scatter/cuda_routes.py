@@ -47,8 +47,8 @@ _CROWDED = 4
 # Each sampled update is a vote for its bucket. This many may be chance, and show no crowd.
 _CHANCE_VOTES = 10
 
-# What `out` allows. "new" is bincount's, which has atomics and whose indices have been checked.
-Out = Literal["new", "atomic", "plain"]
+# Whether atomics can add to `out`.
+Out = Literal["atomic", "plain"]
 
 
 class Gpu(NamedTuple):
@@ -83,17 +83,14 @@ def choose_route(
     kind: Kind, bins: int, count: int, out: Out, gpu: Gpu, may_list: bool = True
 ) -> Route:
     direct = _into_out(kind, bins, count, gpu)
-    if out == "new":
-        return direct
     total_bytes = sources.total_dtype(kind).itemsize
     scratch_bytes, has_atomics = bins * total_bytes, out == "atomic"
     is_listed = may_list and _lists_pay(bins, count, scratch_bytes, has_atomics, gpu)
     if is_listed and (listing := _with_lists(direct, kind, bins, count, has_atomics, gpu)):
         return listing
     # Scratch memory is cleared, read and added to `out`; the other way reads the indices twice.
-    if has_atomics and count * kind.indices.itemsize <= max(
-        _CHECKED_INDEX_BYTES, 4 * scratch_bytes
-    ):
+    checked_bytes = 0 if kind.drops else count * kind.indices.itemsize
+    if has_atomics and checked_bytes <= max(_CHECKED_INDEX_BYTES, 4 * scratch_bytes):
         return direct
 
     into, slots, blocks = "scratch", bins, direct.blocks
@@ -108,7 +105,7 @@ def choose_route(
         blocks=blocks,
         scratch_bytes=scratch_bytes,
         slots=slots,
-        keeps_scratch=scratch_bytes <= SMALL_SCRATCH_BYTES,
+        keeps_scratch=scratch_bytes <= SMALL_SCRATCH_BYTES and not kind.drops,
     )
 
 

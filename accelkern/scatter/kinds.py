@@ -12,6 +12,7 @@ class Kind(NamedTuple):
     out: np.dtype
     indices: np.dtype
     values: np.dtype | None  # None where one scalar stands for all the values
+    drops: bool = False  # whether bad indices are left out instead of reported
 
     @property
     def is_float(self) -> bool:

@@ -1,4 +1,5 @@
 // What all the kernels share: the plan of a call, and how they report a bad index.
+// With DROPS they report none, and leave its update out.
 #ifndef ACCELKERN_PLAN
 #define ACCELKERN_PLAN
 #include "../runtime/numbers.cuh"
@@ -23,7 +24,7 @@ struct Plan {
     __device__ void refuse(int64 call_id) const {
         if (threadIdx.x == 0) *refused_on_device = *refused_on_host = call_id;
     }
-    __device__ bool is_refused(int64 call_id) const { return *refused_on_device == call_id; }
+    __device__ bool is_refused(int64 id) const { return !DROPS && *refused_on_device == id; }
 };
 
 #endif

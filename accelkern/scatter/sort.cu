@@ -27,6 +27,7 @@ NAME(const char* index_data, const char* value_data, const Plan plan, int64 call
     const int64 start = blockIdx.x * plan.batch;
     const Stretch batch{start, min(start + plan.batch, plan.count)};
 
+    if (DROPS && !choice.any_listed) return;
     if (choice.any_listed) fill(cursors, buckets.count, 0u);
     __syncthreads();
     bool bad = false;
@@ -35,7 +36,7 @@ NAME(const char* index_data, const char* value_data, const Plan plan, int64 call
         bad |= bin == NO_BIN;
         if (choice.any_listed && is_real && bin != NO_BIN) atomicAdd(cursors + bucket_of(bin), 1);
     });
-    if (__syncthreads_or(bad)) return plan.refuse(call_id);
+    if (__syncthreads_or(!DROPS && bad)) return plan.refuse(call_id);
     if (!choice.any_listed) return;
 
     const auto is_listed = [&](uint32 bucket) {
@@ -60,7 +61,8 @@ NAME(const char* index_data, const char* value_data, const Plan plan, int64 call
         for (int each = 0; each < UNROLL * PACK; ++each) {
             const int pack = each / PACK, item = each % PACK;
             Bin bin = bin_of(index_packs[pack].item[item], plan.bins);
-            if (place_in_tile(pack, item) >= length || !is_listed(bucket_of(bin))) bin = NO_BIN;
+            const bool is_real = place_in_tile(pack, item) < length && (!DROPS || bin != NO_BIN);
+            if (!is_real || !is_listed(bucket_of(bin))) bin = NO_BIN;
             Entry entry;
             entry.value = COUNTS ? Value{1} : value_packs[pack].item[item];
             entry.bin = bin % BUCKET_BINS;

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import accelkern as ak
 from accelkern.runtime.arguments import INTEGERS
 from tests.arrays import DTYPES, assert_same_bits, put
-from tests.scatter.oracle import DISTRIBUTIONS, draw_indices
+from tests.scatter.oracle import DISTRIBUTIONS, LISTED_ROUTE, draw_indices, draw_values
 
 
 def assert_counts_like_numpy(xp, indices, weights=None, minlength=0, view=np.s_[:]):
@@ -67,3 +67,12 @@ def test_no_indices(xp, minlength):
 def test_more_than_2_to_the_32_indices(xp):
     indices = xp.broadcast_to(xp.ones(1, "u1"), (2**32 + 5,))
     assert ak.bincount(indices).tolist() == [0, 2**32 + 5]
+
+
+@pytest.mark.parametrize("weights", [None, "int8", "float16", "float64"])
+def test_many_bins(xp, weights):
+    indices = draw_indices("uniform", *LISTED_ROUTE)
+    indices[::3] = 5
+    values = weights and draw_values(indices.size, weights)
+    got = ak.bincount(put(xp, indices), weights and put(xp, values))
+    assert_same_bits(got, np.bincount(indices, values))

@@ -52,6 +52,14 @@ def test_every_dtype_compiles_with_lists(turn, dtype):
         assert not re.search(r"(add|mul|cvt)\S*\.ftz|\.local", ptx)
 
 
+def test_kernels_that_drop_compile():
+    kind = kind_of("f8", "i8", "i1")._replace(drops=True)
+    listed = sources.Variant("out", True, "uint32", lists=True)
+    for source in sources.sort, sources.accumulate, sources.commit_buckets:
+        assert ".local" not in compile_source(source(kind, listed))
+    assert ".local" not in compile_source(sources.accumulate(kind, VARIANTS[0]))
+
+
 @pytest.mark.parametrize("index", INTEGERS)
 def test_every_survey_compiles(index):
     kind = kind_of("f4", index, "f4")

@@ -144,8 +144,8 @@ def test_host_and_device_arrays_do_not_mix(cupy, position):
         arguments = [most.zeros(4, "i4") for _ in range(3)]
         ak.scatter_add(*arguments), ak.bincount(*arguments[1:])
         arguments[position] = one.zeros(4, "i4")
-        with pytest.raises(TypeError, match=r"NumPy.*CuPy|CuPy.*NumPy"):
+        with pytest.raises(TypeError, match=r"host.*GPU|GPU.*host"):
             ak.scatter_add(*arguments)
         if position:
-            with pytest.raises(TypeError, match=r"NumPy.*CuPy|CuPy.*NumPy"):
+            with pytest.raises(TypeError, match=r"host.*GPU|GPU.*host"):
                 ak.bincount(*arguments[1:])
