@@ -96,7 +96,7 @@ class Dispatcher:
             self._on_change(self.call)
 
     def _without_fast_path(self, *given: Any) -> Any:
-        kinds = [foreign.kind_of(type(each)) for each in given]
+        kinds = list(map(foreign.kind_of, map(type, given)))
         if any(kinds):
             return foreign.call(self.call, self._parameters, given, kinds)
         return self._checked(*given)

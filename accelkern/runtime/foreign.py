@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import dlpack
-from .arguments import is_cuda
 from .views import HOST
 
 _TENSOR, _DLPACK = "tensor", "dlpack"
@@ -41,53 +40,51 @@ def _pytorch() -> Any:
 
 def call(function: Callable, parameters: Parameters, given: tuple, kinds: list) -> Any:
     """Call `function`, which takes NumPy and CuPy arrays. `kinds` is `kind_of` each argument."""
-    (names, written), arguments = parameters, list(given)
-    for at, kind in enumerate(kinds):
-        if kind is _TENSOR:
-            arguments[at] = _pytorch().view(names[at], given[at])
+    names, written = parameters
+    out = None if written is None else given[written]
     if _DLPACK in kinds:
         function = functools.partial(_through_dlpack, function, parameters)
-    if _TENSOR in kinds:
-        result = _with_tensors(function, arguments, given, kinds, written)
-    else:
-        result = function(*arguments)
+        if _TENSOR not in kinds:
+            result = _as_array(function(*given))
+            return dlpack.like(given[kinds.index(_DLPACK)], result) if out is None else out
 
-    if written is not None and given[written] is not None:
-        if kinds[written] is _TENSOR:
-            _pytorch().mark_as_written(given[written])
-        return given[written]
-    if _TENSOR in kinds:
-        return result
-    return dlpack.like(given[kinds.index(_DLPACK)], _as_array(result))
+    pytorch, arguments, device = _pytorch(), list(given), HOST
+    for at, kind in enumerate(kinds):
+        if kind is _TENSOR:
+            arguments[at] = view = pytorch.view(names[at], given[at])
+            if type(view) is not np.ndarray:
+                device = view.data.device_id
+    if device == HOST:
+        result, as_tensor = function(*arguments), pytorch.from_host
+    else:
+        result, as_tensor = _as_pytorch_would(function, arguments, given, device)
+    if out is None:
+        return as_tensor(_as_array(result))
+    if kind_of(type(out)) is _TENSOR:
+        pytorch.mark_as_written(out)
+    return out
 
 
 def _as_array(result: Any) -> Any:
     return np.asarray(result) if isinstance(result, np.generic) else result
 
 
-def _with_tensors(
-    function: Callable, arguments: list, given: tuple, kinds: list, written: int | None
-) -> Any:
-    """Runs on PyTorch's stream and with its memory. A new result comes back as a tensor."""
-    pytorch, is_new = _pytorch(), written is None or given[written] is None
-    for argument, kind in zip(arguments, kinds, strict=True):
-        if kind is _TENSOR and type(argument) is not np.ndarray:
-            break
-    else:
-        result = _as_array(function(*arguments))
-        return pytorch.from_host(result) if is_new and not is_cuda(result) else result
-
-    cupy, device = sys.modules["cupy"], argument.data.device_id
-    if device != cupy.cuda.runtime.getDevice():
-        with argument.device:
-            return _with_tensors(function, arguments, given, kinds, written)
-    stream, allocator = pytorch.current_stream(device), pytorch.Allocator(cupy, device)
-    with cupy.cuda.using_allocator(allocator):
-        if stream.ptr == cupy.cuda.get_current_stream().ptr:
+def _as_pytorch_would(
+    function: Callable, arguments: list, given: tuple, device: int
+) -> tuple[Any, Callable]:
+    """Runs on PyTorch's stream and with its memory. Also gives what makes a tensor of a result."""
+    cupy, pytorch = sys.modules["cupy"], _pytorch()
+    cuda = cupy.cuda
+    if device != cuda.runtime.getDevice():
+        with cuda.Device(device):
+            return _as_pytorch_would(function, arguments, given, device)
+    stream, allocator = pytorch.current_stream(device), pytorch.Allocator(cuda, device)
+    with cuda.using_allocator(allocator):
+        if stream.ptr == cuda.get_current_stream().ptr:
             result = function(*arguments)
         else:
             result = _on_stream(stream, function, arguments, cupy.ndarray in map(type, given))
-    return allocator.tensor(result) if is_new else result
+    return result, allocator.tensor
 
 
 def _on_stream(stream: Any, function: Callable, arguments: list, joins_cupy: bool) -> Any:

@@ -23,40 +23,36 @@ mark_as_written = torch.autograd.graph.increment_version
 
 def view(name: str, tensor: Any) -> Any:
     """A NumPy or CuPy array over the tensor's memory."""
-    if cause := _obstacle(tensor):
-        raise TypeError(f"{name} {cause}")
-    try:
-        where = tensor.data_ptr(), tensor.shape, tensor.stride()
-        return _view(*where, tensor.dtype, tensor.get_device())
-    except (RuntimeError, TypeError) as error:
-        raise TypeError(f"{name} is a tensor that no array can stand for: {error}") from error
-
-
-def _obstacle(tensor: Any) -> str | None:
     if type(tensor) not in _PLAIN_TYPES:
-        return f"is a {type(tensor).__name__}, whose meaning would be lost; pass a plain tensor"
-    if not (tensor.is_cuda or tensor.is_cpu):
-        return f"is on the device {tensor.device}, not the CPU or a CUDA GPU"
-    if tensor.layout is not torch.strided:
-        return f"has the layout {tensor.layout}; convert it with to_dense()"
-    if tensor.requires_grad and torch.is_grad_enabled():
-        return "requires a gradient, which kernels do not record; use detach() or torch.no_grad()"
-    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
-        return "has a forward gradient, which kernels do not carry; use detach()"
-    if tensor.is_conj():
-        return "is a conjugate view, whose memory holds other values; use resolve_conj()"
-    if tensor.is_neg():
-        return "is a negative view, whose memory holds other values; use resolve_neg()"
-    return None
+        cause = f"is a {type(tensor).__name__}, whose meaning would be lost; pass a plain tensor"
+    elif tensor.requires_grad and torch.is_grad_enabled():
+        cause = "requires a gradient, which kernels do not record; use detach() or torch.no_grad()"
+    elif forward_ad._current_level >= 0 and forward_ad.unpack_dual(tensor).tangent is not None:
+        cause = "has a forward gradient, which kernels do not carry; use detach()"
+    elif tensor.is_conj():
+        cause = "is a conjugate view, whose memory holds other values; use resolve_conj()"
+    elif tensor.is_neg():
+        cause = "is a negative view, whose memory holds other values; use resolve_neg()"
+    else:
+        try:
+            return _view(
+                tensor.data_ptr(), tensor.shape, tensor.stride(), tensor.dtype, tensor.device
+            )
+        except (RuntimeError, TypeError) as error:
+            cause = f"is a {tensor.layout} tensor that no array can stand for: {error}"
+    raise TypeError(f"{name} {cause}")
 
 
 @functools.lru_cache(maxsize=1024)
-def _view(address: int, shape: Shape, strides: Strides, dtype: Any, device: int) -> Any:
+def _view(address: int, shape: Shape, strides: Strides, dtype: Any, device: Any) -> Any:
     """A view holds no memory, so it serves every tensor that comes to lie at the same place."""
+    if device.type not in ("cpu", "cuda"):
+        raise TypeError(f"it is on the device {device}, not the CPU or a CUDA GPU")
     if address == 0 and 0 not in shape:
         raise TypeError("it has no memory")
     own_dtype = views.dtype_named(str(dtype).removeprefix("torch."))
-    return views.view_at(address, tuple(shape), strides, own_dtype, device)
+    number = device.index if device.type == "cuda" else views.HOST
+    return views.view_at(address, tuple(shape), strides, own_dtype, number)
 
 
 @functools.cache
@@ -64,7 +60,10 @@ def _torch_dtype(dtype: np.dtype) -> Any:
     return getattr(torch, dtype.name)
 
 
-def from_host(array: np.ndarray) -> Any:
+def from_host(array: Any) -> Any:
+    """The tensor for a new array. A CuPy array stays one: the call's tensor was only a scalar."""
+    if not isinstance(array, np.ndarray):
+        return array
     if array.dtype.isbuiltin == 1:
         return torch.from_numpy(array)
     return torch.from_numpy(array.view(f"u{array.itemsize}")).view(_torch_dtype(array.dtype))
@@ -81,7 +80,9 @@ def _stream(handle: int, device: int) -> Any:
 
     if handle == 0:
         return cupy.cuda.Stream.null
-    return cupy.cuda.Stream.from_external(types.SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
+    return cupy.cuda.Stream.from_external(
+        types.SimpleNamespace(__cuda_stream__=lambda: (0, handle))
+    )
 
 
 class Allocator:
@@ -91,8 +92,8 @@ class Allocator:
     `record_stream` and in a CUDA graph.
     """
 
-    def __init__(self, cupy: Any, device: int) -> None:
-        self._cuda, self._device = cupy.cuda, device
+    def __init__(self, cuda: Any, device: int) -> None:
+        self._cuda, self._device = cuda, device
         self._blocks: dict[int, Any] = {}
 
     def __call__(self, nbytes: int) -> Any:
