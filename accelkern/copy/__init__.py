@@ -49,8 +49,8 @@ def copy2d(src: Array, out: Array) -> Array:
     Parameters
     ----------
     src, out : array
-        NumPy, CuPy or DLPack arrays of one shape and dtype. Pitches and offsets are those of the views;
-        any rank and strides work, and bytes outside `out` are never written.
+        NumPy, CuPy or DLPack arrays of one shape and dtype. Pitches and offsets are those of the
+        views; any rank and strides work, and bytes outside `out` are never written.
 
     Returns
     -------

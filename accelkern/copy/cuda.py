@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime import cuda, dispatch, layout
+from ..runtime import cuda, cuda_tiles, dispatch, layout
 from ..runtime.layout import Axis, Shape, Strides
 from . import driver
 from .geometry import Rows, is_plain, rows_of
@@ -56,14 +56,9 @@ def plan(rows: Rows, out_address: int, src_address: int) -> Plan:
     starts = out_address + rows.offsets[0], src_address + rows.offsets[1]
     strides = [stride for axis in rows.axes for stride in axis.strides]
     word = math.gcd(_VECTOR_BYTES, rows.nbytes, *starts, *strides)
-    if word == rows.nbytes and len(rows.axes) > 1:
-        first, *others = rows.axes
-        second = min(others, key=lambda axis: abs(axis.strides[1]) or math.inf)
-        others.remove(second)
-        tile = 64 if word <= 4 else 32
-        is_transposed = 0 < abs(second.strides[1]) < abs(first.strides[1])
-        if is_transposed and min(first.extent, second.extent) >= tile // 2:
-            return _tiles_plan(rows, [first, second, *others], tile)
+    if word == rows.nbytes and (tiles := cuda_tiles.tiles_for(rows.axes, word)):
+        variant = Variant(word, len(rows.axes), tiles.side)
+        return Plan(variant, tiles.count, [*rows.offsets, *tiles.words])
     return _rows_plan(rows, starts, word)
 
 
@@ -98,14 +93,6 @@ def _rows_plan(rows: Rows, starts: tuple[int, int], word: int) -> Plan:
     for axis in axes:
         words += [*cuda.divisor(axis.extent), *axis.strides]
     return Plan(variant, -(-count // (variant.block * variant.unroll)), words)
-
-
-def _tiles_plan(rows: Rows, axes: list[Axis], tile: int) -> Plan:
-    steps = [-(-axis.extent // tile) for axis in axes[:2]] + [axis.extent for axis in axes[2:]]
-    words = [*rows.offsets, axes[0].extent, axes[1].extent]
-    for count, axis in zip(steps, axes, strict=True):
-        words += [*cuda.divisor(count), *axis.strides]
-    return Plan(Variant(rows.nbytes, len(axes), tile), math.prod(steps), words)
 
 
 class _Route(NamedTuple):

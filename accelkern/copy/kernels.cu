@@ -8,7 +8,7 @@
 //   BLOCK, UNROLL  threads in a block, and slots that a thread keeps in flight
 //   INDEX_BYTES    4 for fewer than 2^31 slots, else 8
 //   OFFSET_BYTES   4 for arrays that span less than 2^31 bytes, else 8
-#include "../runtime/divisor.cuh"
+#include "../runtime/tile.cuh"
 
 template <int BYTES> struct WordOf;
 template <> struct WordOf<1> { using type = uint8; };
@@ -54,37 +54,19 @@ template <int FIRST> __device__ Offsets locate(Index index, Strides start, const
 struct Plan { Strides start; int64 extents[2]; Axis axes[RANK]; };
 
 extern "C" __global__ void __launch_bounds__(BLOCK) NAME(char* out, const char* src, const Plan plan) {
-    constexpr int LINES = BLOCK / TILE, STEPS = TILE / LINES;
-    __shared__ Word<WORD> tile[TILE][TILE + (WORD < 4 ? 4 / WORD : 1)];  // padded across the banks
-
     const Strides across = plan.axes[0].strides, down = plan.axes[1].strides;
     Index index = blockIdx.x;
-    const int64 left = int64(plan.axes[0].steps.divide(index)) * TILE;
-    const int64 top = int64(plan.axes[1].steps.divide(index)) * TILE;
-    const int width = min(plan.extents[0] - left, int64(TILE));
-    const int height = min(plan.extents[1] - top, int64(TILE));
+    const Tile<TILE> tile(index, plan.axes[0].steps, plan.axes[1].steps, plan.extents);
     const Offsets at = locate<2>(index, plan.start, plan.axes);
-    const int lane = threadIdx.x % TILE, line = threadIdx.x / TILE;
 
-    src += at.src + (left + line) * across.src + (top + lane) * down.src;
-    Word<WORD> loaded[STEPS] = {};
-#pragma unroll
-    for (int step = 0; step < STEPS; ++step) {
-        if (lane < height && line + step * LINES < width) {
-            loaded[step] = load<WORD>(src + step * LINES * across.src);
-        }
-    }
-#pragma unroll
-    for (int step = 0; step < STEPS; ++step) tile[line + step * LINES][lane] = loaded[step];
-    __syncthreads();
-
-    out += at.out + (left + lane) * across.out + (top + line) * down.out;
-#pragma unroll
-    for (int step = 0; step < STEPS; ++step) {
-        if (lane < width && line + step * LINES < height) {
-            store<WORD>(out + step * LINES * down.out, tile[lane][line + step * LINES]);
-        }
-    }
+    Word<WORD> words[Tile<TILE>::STEPS] = {};
+    tile.down(across.src, down.src, [&](int step, int64 offset) {
+        words[step] = load<WORD>(src + at.src + offset);
+    });
+    tile.transpose(words);
+    tile.across(across.out, down.out, [&](int step, int64 offset) {
+        store<WORD>(out + at.out + offset, words[step]);
+    });
 }
 
 #else

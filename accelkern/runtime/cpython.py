@@ -147,6 +147,17 @@ def have_one_shape(array: int, other: int) -> bool:
 
 
 @jit.helper
+def broadcasts_to(array: int, target: int) -> bool:
+    """As layout.broadcasts_to, of two arrays."""
+    own, wanted = as_array(array), as_array(target)
+    lead = wanted.rank - own.rank
+    fits = lead >= 0
+    for axis in range(own.rank if fits else 0):
+        fits &= own.extents[axis] == wanted.extents[lead + axis] or own.extents[axis] == 1
+    return fits
+
+
+@jit.helper
 def output_for(array: int, out: int) -> int:
     """A new reference to `out` if it is like `array` and writable, or to a new array for None."""
     if out == none():

@@ -29,7 +29,7 @@ def collapse(shape: Shape, strides: tuple[Strides, ...], itemsize: int) -> Layou
             offsets = [at + step * (extent - 1) for at, step in zip(offsets, steps, strict=True)]
             steps = tuple(-step for step in steps)
         axes.append(Axis(extent, steps))
-    axes.sort(key=lambda axis: axis.strides[0])
+    axes.sort(key=_pitches)
 
     merged = axes[:1] or [Axis(1, (itemsize,) * len(strides))]
     for axis in axes[1:]:
@@ -39,6 +39,23 @@ def collapse(shape: Shape, strides: tuple[Strides, ...], itemsize: int) -> Layou
         else:
             merged.append(axis)
     return Layout(tuple(merged), tuple(offsets))
+
+
+def _pitches(axis: Axis) -> tuple[int, int]:
+    """How far the first array to move along it moves, and then how far all do together."""
+    distances = [abs(step) for step in axis.strides]
+    return next(filter(None, distances), 0), sum(distances)
+
+
+def broadcasts_to(shape: Shape, target: Shape) -> bool:
+    pairs = zip(reversed(shape), reversed(target), strict=False)
+    return len(shape) <= len(target) and all(extent in (1, wanted) for extent, wanted in pairs)
+
+
+def broadcast_strides(shape: Shape, strides: Strides, target: Shape) -> Strides:
+    """The strides of an array when it is seen in a shape that it broadcasts to."""
+    own = [0 if extent == 1 else step for extent, step in zip(shape, strides, strict=True)]
+    return (0,) * (len(target) - len(shape)) + tuple(own)
 
 
 @functools.lru_cache(maxsize=1024)

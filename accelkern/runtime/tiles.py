@@ -73,7 +73,10 @@ def _pitch(plan: Any, index: int) -> int:
 
 @jit.helper
 def describe(plan: Any, arrays: Any, count: int) -> int:
-    """Write the fewest axes that walk the first array forwards; returns the bytes of one array."""
+    """Write the fewest axes that walk the first array forwards; returns the bytes of that array.
+
+    The others must broadcast to its shape.
+    """
     first = cpython.as_array(arrays[0])
     plan[ARRAYS], extents, nbytes, rank = count, first.extents, cpython.itemsize(first.dtype), 1
     axis_of(plan, 0)[EXTENT] = nbytes
@@ -86,7 +89,9 @@ def describe(plan: Any, arrays: Any, count: int) -> int:
         axis, is_backwards = axis_of(plan, rank), first.strides[index] < 0
         axis[EXTENT] = extents[index]
         for array in range(count):
-            stride = cpython.as_array(arrays[array]).strides[index]
+            its = cpython.as_array(arrays[array])
+            its_index = index + its.rank - first.rank
+            stride = its.strides[its_index] if its_index >= 0 and its.extents[its_index] > 1 else 0
             plan[STARTS + array] += stride * (extents[index] - 1) if is_backwards else 0
             axis[STRIDES + array] = -stride if is_backwards else stride
         nbytes, place, rank = nbytes * extents[index], rank, rank + 1

@@ -35,7 +35,7 @@ def scale(a: Array, s: float, out: Array = None) -> Array:
         If an input is no array, dtypes differ or are unsupported, or host and device arrays
         are mixed, or `s` is not a number of the arrays' kind.
     ValueError
-        If shapes or devices differ, `s` does not fit, or `out` is read-only or overlaps itself.
+        If shapes do not broadcast, devices differ, `s` does not fit, or `out` cannot be written.
 
     Examples
     --------
@@ -51,7 +51,7 @@ def add(a: Array, b: Array, out: Array = None) -> Array:
     Parameters
     ----------
     a, b : array
-        NumPy, CuPy or DLPack arrays of one shape and one float or integer dtype, with any strides.
+        NumPy, CuPy or DLPack arrays of one float or integer dtype. They broadcast as in NumPy.
     out : array, optional
         Receives the result, and may overlap the inputs. By default a new array.
 
@@ -66,7 +66,7 @@ def add(a: Array, b: Array, out: Array = None) -> Array:
         If an input is no array, dtypes differ or are unsupported, or host and device arrays
         are mixed.
     ValueError
-        If shapes or devices differ, or `out` is read-only or overlaps itself.
+        If shapes do not broadcast, devices differ, or `out` cannot be written.
 
     Examples
     --------
@@ -82,7 +82,7 @@ def triad(b: Array, c: Array, s: float, out: Array = None) -> Array:
     Parameters
     ----------
     b, c : array
-        NumPy, CuPy or DLPack arrays of one shape and one float or integer dtype, with any strides.
+        NumPy, CuPy or DLPack arrays of one float or integer dtype. They broadcast as in NumPy.
     s : scalar
         Takes the arrays' dtype. With integer arrays it must be whole and must fit.
     out : array, optional
@@ -99,7 +99,7 @@ def triad(b: Array, c: Array, s: float, out: Array = None) -> Array:
         If an input is no array, dtypes differ or are unsupported, or host and device arrays
         are mixed, or `s` is not a number of the arrays' kind.
     ValueError
-        If shapes or devices differ, `s` does not fit, or `out` is read-only or overlaps itself.
+        If shapes do not broadcast, devices differ, `s` does not fit, or `out` cannot be written.
 
     Examples
     --------
@@ -115,7 +115,7 @@ def nstream(a: Array, b: Array, c: Array, s: float) -> Array:
     Parameters
     ----------
     a, b, c : array
-        NumPy, CuPy or DLPack arrays of one shape and one float or integer dtype, with any strides.
+        NumPy, CuPy or DLPack arrays of one float or integer dtype. They broadcast as in NumPy.
     s : scalar
         Takes the arrays' dtype. With integer arrays it must be whole and must fit.
 
@@ -130,7 +130,8 @@ def nstream(a: Array, b: Array, c: Array, s: float) -> Array:
         If an input is no array, dtypes differ or are unsupported, or host and device arrays
         are mixed, or `s` is not a number of the arrays' kind.
     ValueError
-        If shapes or devices differ, `s` does not fit, or `a` is read-only or overlaps itself.
+        If shapes do not broadcast to that of `a`, devices differ, `s` does not fit, or `a` cannot
+        be written.
 
     Examples
     --------
@@ -151,12 +152,13 @@ def dot(a: Array, b: Array) -> Any:
     Parameters
     ----------
     a, b : array
-        NumPy, CuPy or DLPack arrays of one shape and one float or integer dtype, with any strides.
+        NumPy, CuPy or DLPack arrays of one float or integer dtype. They broadcast as in NumPy.
 
     Returns
     -------
     scalar
-        In the arrays' dtype: a NumPy scalar, or a 0-d CuPy array, which spares a wait for the GPU.
+        In the arrays' dtype: a NumPy scalar, or for other arrays one of rank 0, which spares a
+        wait for the GPU.
 
     Raises
     ------
@@ -164,7 +166,7 @@ def dot(a: Array, b: Array) -> Any:
         If an input is no array, dtypes differ or are unsupported, or host and device arrays
         are mixed.
     ValueError
-        If shapes or devices differ.
+        If shapes do not broadcast or devices differ.
 
     Examples
     --------

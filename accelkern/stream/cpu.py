@@ -45,13 +45,14 @@ def _entry() -> Callable:
         first, totals = arguments[settings[_FIRST_ARRAY]], stack_words()
         dtype = cpython.as_array(first).dtype
         count = _sort_operands(settings, arguments, argument_count - 1, arrays, scalars)
-        if count == 0:
+        model = _model(arrays, count, first, given_out, settings[_SUMS] != 0) if count else 0
+        if model == 0:
             return entries.DECLINED
-        plan = more_stack_words(tiles.plan_words(first, count))
+        plan = more_stack_words(tiles.plan_words(model, count))
         plan[tiles.SCALARS] = address_of(scalars)
         out = target = 0
         if not settings[_SUMS]:
-            arrays[0] = out = target = cpython.output_for(first, given_out)
+            arrays[0] = out = target = cpython.output_for(model, given_out)
             if out == 0:
                 return entries.DECLINED
         nbytes = tiles.describe(plan, arrays, count)
@@ -87,7 +88,7 @@ def _sort_operands(settings: Any, operands: Any, count: int, arrays: Any, scalar
     for position in range(count):
         operand = operands[position]
         if settings[_IS_ARRAY] >> position & 1:
-            fits = operand == first or cpython.are_alike(first, operand)
+            fits = cpython.has_dtype(operand, cpython.as_array(first).dtype)
             arrays[array_count], array_count = operand, array_count + 1
         else:
             address, scalar_count = address_of(scalars) + 8 * scalar_count, scalar_count + 1
@@ -97,6 +98,24 @@ def _sort_operands(settings: Any, operands: Any, count: int, arrays: Any, scalar
     for position in range(settings[_CONSTANT_COUNT]):
         scalars[scalar_count + position] = settings[_CONSTANTS + position]
     return array_count
+
+
+@jit.helper
+def _model(arrays: Any, count: int, first: int, out: int, sums: bool) -> int:
+    """The array that all inputs broadcast to: `out`, or else an input. 0 if there is none."""
+    model, start = first, 0 if sums else 1
+    if out != cpython.none():
+        if not cpython.has_dtype(out, cpython.as_array(first).dtype):
+            return 0
+        model = out
+    elif not sums:  # a sum's plan takes its shape from the first input
+        for position in range(start + 1, count):
+            if not cpython.broadcasts_to(arrays[position], model):
+                model = arrays[position]
+    for position in range(start, count):
+        if not cpython.broadcasts_to(arrays[position], model):
+            return 0
+    return model
 
 
 @jit.helper

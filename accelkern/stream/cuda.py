@@ -8,8 +8,8 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..runtime import arguments, cuda, dispatch, layout
-from ..runtime.layout import Shape
+from ..runtime import arguments, cuda, cuda_tiles, dispatch, layout
+from ..runtime.layout import Axis, Shape
 from .engine import Kernel, Loop
 
 _KERNELS = Path(__file__).with_name("kernels.cu")
@@ -18,6 +18,8 @@ _WIDEST = 16  # bytes in one access of a thread
 _SUMMING_THREADS = 16384
 # Up to this many steps, one block is faster than a grid and a second launch to add it up.
 _STEPS_OF_ONE_BLOCK = 4
+# A thread holds 16 elements of each input of a tile, and more inputs would outgrow its registers.
+_MOST_TILED_INPUTS = 6
 
 
 class Variant(NamedTuple):
@@ -28,6 +30,9 @@ class Variant(NamedTuple):
     counter: str = "uint32"
     offset: str = "int32"
     aligned: bool = True
+    repeated: int = 0
+    tile: int = 0
+    transposed: int = 0
 
 
 def contiguous_variant(loop: Loop, vector_bytes: int = _WIDEST) -> Variant:
@@ -45,6 +50,16 @@ def strided_variant(loop: Loop, rank: int, count: int, reach: int, aligned: bool
     return Variant(256, 4, loop.dtype.itemsize, rank, counter, offset, aligned)
 
 
+def vector_variant(strided: Variant, vector_bytes: int, repeated: int) -> Variant:
+    """A repeated input brings few bytes, so the others keep 32 a thread in flight."""
+    unroll = min(2 * _WIDEST // vector_bytes, strided.unroll)
+    return strided._replace(unroll=unroll, vector_bytes=vector_bytes, repeated=repeated)
+
+
+def tiled_variant(loop: Loop, rank: int, side: int, transposed: int) -> Variant:
+    return Variant(256, 1, loop.dtype.itemsize, rank, tile=side, transposed=transposed)
+
+
 def source(loop: Loop, variant: Variant, adds_totals: bool = False) -> cuda.Source:
     arrays = [f"x{index}" for index in range(loop.expression.arrays)]
     scalars = [f"s{index}" for index in range(loop.expression.scalars)]
@@ -59,7 +74,8 @@ def source(loop: Loop, variant: Variant, adds_totals: bool = False) -> cuda.Sour
     # A float scalar arrives as the double of the same value, which RawKernel passes 0.5 µs sooner.
     passed, cast = ("T", "") if loop.dtype.kind in "iu" else ("float64", "from_float64<T>")
     result = loop.expression.evaluate(operands + [f"{s}_term" for s in scalars], apply)
-    kind = "totals" if adds_totals else f"strided{variant.rank}" if variant.rank else "contiguous"
+    walk = f"{'tiled' if variant.tile else 'strided'}{variant.rank}"
+    kind = "totals" if adds_totals else walk if variant.rank else "contiguous"
     return cuda.source(
         _KERNELS,
         re.sub(r"\W", "", f"accelkern_{loop.name}_{loop.dtype}_{kind}", flags=re.ASCII),
@@ -79,6 +95,9 @@ def source(loop: Loop, variant: Variant, adds_totals: bool = False) -> cuda.Sour
         INDEX=variant.counter,
         OFFSET=variant.offset,
         ALIGNED=int(variant.aligned),
+        REPEATED=variant.repeated,
+        TILE=variant.tile,
+        TRANSPOSED=variant.transposed,
         **({"ADDS_TOTALS": 1} if adds_totals else {}),
     )
 
@@ -90,6 +109,44 @@ def _kernel(loop: Loop, variant: Variant, adds_totals: bool) -> Any:
 
 def _bound(loop: Loop, variant: Variant, blocks: int, adds_totals: bool = False) -> Callable:
     return cuda.bound(_kernel(loop, variant, adds_totals), blocks, variant.block)
+
+
+def _walk(
+    loop: Loop, loops: layout.Layout, reach: int, phase: int, differing_bits: int
+) -> tuple[Variant, int, tuple]:
+    """The kernel for these loops, the blocks that cover them, and its last parameters."""
+    (axes, offsets), word = loops, loop.dtype.itemsize
+    inner, count = axes[0], math.prod(axis.extent for axis in axes)
+    pitches = [stride for axis in axes[1:] for stride in axis.strides]
+    aligned = not any(value % word for value in (phase, differing_bits, *inner.strides, *pitches))
+    if aligned and len(axes) == 1 and set(inner.strides) == {word} and not any(offsets):
+        variant = contiguous_variant(loop, math.gcd(differing_bits, _WIDEST))
+        step = variant.block * variant.unroll * variant.vector_bytes
+        return variant, -(-count * word // step), (count,)
+    may_tile = aligned and not loop.sums and loop.expression.arrays <= _MOST_TILED_INPUTS
+    if may_tile and (tiles := cuda_tiles.tiles_for(axes, word)):
+        variant = tiled_variant(loop, len(axes), tiles.side, tiles.transposed)
+        return variant, tiles.count, (cuda.struct(*offsets, *tiles.words),)
+
+    variant = strided_variant(loop, len(axes), count, reach, aligned)
+    lanes = _lanes(axes, word, phase, differing_bits, *offsets) if aligned else 1
+    if lanes > 1:
+        input_strides = inner.strides[-loop.expression.arrays :]
+        repeated = sum(1 << at for at, stride in enumerate(input_strides) if stride == 0)
+        variant, count = vector_variant(variant, lanes * word, repeated), count // lanes
+        axes = Axis(inner.extent // lanes, tuple(lanes * step for step in inner.strides)), *axes[1:]
+    table = [each for axis in axes for each in (*cuda.divisor(axis.extent), *axis.strides)]
+    blocks = -(-count // (variant.block * variant.unroll))
+    return variant, blocks, (count, cuda.struct(*offsets, *table))
+
+
+def _lanes(axes: tuple[Axis, ...], word: int, *starts: int) -> int:
+    """The most elements in a vector, such that every row is whole and aligned vectors."""
+    inner, *outer = axes
+    if not set(inner.strides) <= {0, word}:
+        return 1
+    pitches = [axis.strides[at] for axis in outer for at, step in enumerate(inner.strides) if step]
+    return math.gcd(_WIDEST, inner.extent * word, *starts, *pitches) // word
 
 
 class _Launch(NamedTuple):
@@ -120,7 +177,7 @@ class _Launcher:
         import cupy
 
         self._cupy, self._loop, self._current_device = cupy, loop, cupy.cuda.runtime.getDevice
-        self._word, self._sums = loop.dtype.itemsize, loop.sums
+        self._sums = loop.sums
         self._arrays = _picker(kernel.array_positions)
         self._scalars_backwards = [(kernel.names[at], at) for at in kernel.scalar_positions[::-1]]
         self._is_float = loop.dtype.kind not in "iu"
@@ -145,17 +202,15 @@ class _Launcher:
         address, distances, differing_bits = memory.ptr, [], 0
         for array in others:
             memory = array.data
-            if array.shape != shape or memory.device_id != device:
+            if memory.device_id != device:
                 return None
             distance = memory.ptr - address
             distances.append(distance)
             differing_bits |= distance
-            if not array._c_contiguous:
+            if array.shape != shape or not array._c_contiguous:
                 is_contiguous = False
-        strides = None if is_contiguous else tuple([array.strides for array in operands])
-        launch = self._launch_for(
-            shape, strides, differing_bits % _WIDEST, address % self._word, device
-        )
+        views = None if is_contiguous else tuple([(each.shape, each.strides) for each in operands])
+        launch = self._launch_for(shape, views, differing_bits % _WIDEST, address % _WIDEST, device)
         if launch is None:
             return None
         start, extent, hazards, totals, add_totals = launch
@@ -191,27 +246,25 @@ class _Launcher:
             return dispatch.accepted(self.fast_path(given))
 
     def _plan(
-        self, shape: Shape, strides: tuple | None, differing_bits: int, phase: int, device: int
+        self, shape: Shape, views: tuple | None, differing_bits: int, phase: int, device: int
     ) -> _Launch | None:
-        """`differing_bits` are the low ones of the distances from the first array to the others."""
-        loop, word, count = self._loop, self._word, math.prod(shape)
+        """`views` has each array's shape and strides, unless all are contiguous and of one shape.
+
+        `phase` has the low bits of the first array's address, and `differing_bits` those of its
+        distances to the others.
+        """
+        loop, word, count = self._loop, self._loop.dtype.itemsize, math.prod(shape)
         if count == 0:
             return None
-        if strides is None:
-            shape, strides = (count,), ((word,),) * loop.array_count
-        axes, offsets = layout.collapse(shape, strides, word)
+        if views is None:
+            shape, views = (count,), (((count,), (word,)),) * loop.array_count
+        if not all(layout.broadcasts_to(its_shape, shape) for its_shape, _ in views):
+            return None
+        strides = tuple(layout.broadcast_strides(*view, shape) for view in views)
         spans = [layout.span(shape, each, word) for each in strides]
-        steps = {stride for axis in axes for stride in axis.strides}
-        aligned = not any(value % word for value in (phase, differing_bits, *steps))
-        if aligned and len(axes) == 1 and steps == {word} and not any(offsets):
-            variant = contiguous_variant(loop, math.gcd(differing_bits, _WIDEST))
-            extent: tuple = (count,)
-        else:
-            reach = max(end - begin for begin, end in spans)
-            variant = strided_variant(loop, len(axes), count, reach, aligned)
-            table = [each for axis in axes for each in (*cuda.divisor(axis.extent), *axis.strides)]
-            extent = count, cuda.struct(*offsets, *table)
-        blocks = -(-count * word // (variant.block * variant.unroll * variant.vector_bytes))
+        reach = max(end - begin for begin, end in spans)
+        loops = layout.collapse(shape, strides, word)
+        variant, blocks, extent = _walk(loop, loops, reach, phase, differing_bits)
 
         if loop.sums:
             if blocks <= _STEPS_OF_ONE_BLOCK:

@@ -12,6 +12,8 @@ from ..copy import copy
 from ..runtime import arguments, dispatch
 from ..runtime.arguments import Array
 from ..runtime.foreign import Parameters
+from ..runtime.layout import Shape
+from . import broadcasting
 from .expression import Expression, trace
 
 
@@ -59,25 +61,32 @@ class Kernel(dispatch.Dispatcher):
 
     def run_checked(self, given: tuple, dispatcher: dispatch.Dispatcher, cpu_keys: int) -> Any:
         *operands, out = given
-        self._check(operands, out)
+        shape = self._check(operands, out)
         first = operands[self.array_positions[0]]
         compiled = self._compiled(dispatch.backend(__package__, first), first.dtype)
         for at in self.scalar_positions:
             operands[at] = arguments.scalar(self.names[at], operands[at], first.dtype)
+        if out is None and not self._sums and first.shape != shape:
+            out = broadcasting.new_result([operands[at] for at in self.array_positions], shape)
         for at in self.array_positions:
-            if out is not None and arguments.is_clobbered_by(operands[at], out):
-                operands[at] = copy(operands[at])
+            view = broadcasting.stretched(operands[at], shape)
+            if out is not None and arguments.is_clobbered_by(view, out):
+                view = broadcasting.stretched(copy(operands[at]), shape)
+            operands[at] = view
         dispatcher.open(compiled, given, cpu_keys)
         return compiled.run(*operands, out)
 
-    def _check(self, operands: list, out: Array) -> None:
-        named = {self.names[at]: operands[at] for at in self.array_positions}
-        if out is not None:
-            named[self._out_name] = out
+    def _check(self, operands: list, out: Array) -> Shape:
+        """Returns the shape that the inputs broadcast to."""
+        inputs = {self.names[at]: operands[at] for at in self.array_positions}
+        named = inputs if out is None else inputs | {self._out_name: out}
         arguments.check_same_place(named)
-        arguments.check_alike(named)
-        if out is not None:
-            arguments.check_writable(self._out_name, out)
+        arguments.check_same_dtype(named)
+        if out is None:
+            return broadcasting.common_shape(inputs)
+        broadcasting.check_fit(inputs, self._out_name, out)
+        arguments.check_writable(self._out_name, out)
+        return out.shape
 
     def _compile(self, backend: ModuleType, dtype: np.dtype) -> dispatch.Compiled:
         loop = self.loop(dtype)

@@ -5,16 +5,29 @@
 //   STATEMENTS          code that returns the value for the elements x[0]...
 //   SUMS                whether the values are added up instead of stored
 //   BLOCK, UNROLL       threads in a block, and loads of each array that a thread keeps in flight
-//   VECTOR_BYTES        for contiguous data: the width of an access; all arrays are equally far
-//                       from a multiple of it
+//   VECTOR_BYTES        the width of an access. Contiguous arrays are equally far from a multiple of
+//                       it; strided ones are whole vectors, which count as their elements
+//   REPEATED            a bit for each strided input that has one element for a whole vector
+//   TILE, TRANSPOSED    0, or the side of a Tile and a bit for each input that is read down it
 //   RANK                0 for contiguous data, else the number of strided axes
 //   INDEX, OFFSET       for strided data: types that hold the elements' numbers and byte offsets
 //   ALIGNED             whether all addresses are multiples of sizeof(T)
-#include "../runtime/divisor.cuh"
+#include "../runtime/tile.cuh"
 #include "sinks.cuh"
 
 __device__ inline int64 first_of_thread() { return int64(blockIdx.x) * BLOCK * UNROLL + threadIdx.x; }
 __device__ inline int64 grid_step() { return int64(gridDim.x) * BLOCK * UNROLL; }
+
+template <class Evaluate>
+__device__ void evaluate_lanes(Vector (&loaded)[INPUTS], Evaluate evaluate, Term (&values)[LANES]) {
+#pragma unroll
+    for (int lane = 0; lane < LANES; ++lane) {
+        Term x[INPUTS];
+#pragma unroll
+        for (int i = 0; i < INPUTS; ++i) x[i] = to_term(loaded[i].lane[lane]);
+        values[lane] = evaluate(x);
+    }
+}
 
 #if defined(ADDS_TOTALS)
 
@@ -42,13 +55,7 @@ __device__ void run(const T* (&inputs)[INPUTS], T* out, int64 first, Evaluate ev
 #pragma unroll
     for (int step = 0; step < STEPS; ++step) {
         Term values[LANES];
-#pragma unroll
-        for (int lane = 0; lane < LANES; ++lane) {
-            Term x[INPUTS];
-#pragma unroll
-            for (int i = 0; i < INPUTS; ++i) x[i] = to_term(loaded[step][i].lane[lane]);
-            values[lane] = evaluate(x);
-        }
+        evaluate_lanes(loaded[step], evaluate, values);
         sink.put(values, out + first + step * BLOCK * LANES);
     }
 }
@@ -86,6 +93,55 @@ extern "C" __global__ void __launch_bounds__(BLOCK) NAME(T* out, PARAMETERS, int
     sink.finish(out);
 }
 
+#elif TILE
+
+// In bytes, with the output's first. The steps of axes 0 and 1 are tiles.
+struct Layout {
+    int64 offsets[1 + INPUTS], extents[2];
+    struct { Divisor steps; int64 strides[1 + INPUTS]; } axes[RANK];
+};
+
+extern "C" __global__ void __launch_bounds__(BLOCK) NAME(T* out, PARAMETERS, const Layout layout) {
+    const T* inputs[] = {ARRAYS};
+    SCALARS
+    const auto evaluate = [&](const Term* x) { STATEMENTS };
+    const auto &across = layout.axes[0].strides, &down = layout.axes[1].strides;
+    uint32 outer = blockIdx.x;
+    const Tile<TILE> tile(outer, layout.axes[0].steps, layout.axes[1].steps, layout.extents);
+    const auto plane_of = [&](int operand) {
+        uint32 index = outer;
+        int64 offset = layout.offsets[operand];
+#pragma unroll
+        for (int axis = 2; axis < RANK; ++axis) {
+            offset += layout.axes[axis].steps.divide(index) * layout.axes[axis].strides[operand];
+        }
+        return offset;
+    };
+
+    T loaded[INPUTS][Tile<TILE>::STEPS] = {};
+#pragma unroll
+    for (int i = 0; i < INPUTS; ++i) {
+        const char* const plane = reinterpret_cast<const char*>(inputs[i]) + plane_of(1 + i);
+        const auto load = [&](int step, int64 offset) {
+            loaded[i][step] = *reinterpret_cast<const T*>(plane + offset);
+        };
+        if (TRANSPOSED >> i & 1) tile.down(across[1 + i], down[1 + i], load);
+        else tile.across(across[1 + i], down[1 + i], load);
+    }
+#pragma unroll
+    for (int i = 0; i < INPUTS; ++i) {
+        if (TRANSPOSED >> i & 1) tile.transpose(loaded[i]);
+        if (TRANSPOSED >> i & 1 && TRANSPOSED >> i > 1) __syncthreads();
+    }
+    char* const plane = reinterpret_cast<char*>(out) + plane_of(0);
+    tile.across(across[0], down[0], [&](int step, int64 offset) {
+        Term x[INPUTS];
+#pragma unroll
+        for (int i = 0; i < INPUTS; ++i) x[i] = loaded[i][step];
+        *reinterpret_cast<T*>(plane + offset) = evaluate(x);
+    });
+}
+
 #else
 
 // In bytes, with the output's first if there is one.
@@ -105,11 +161,17 @@ __device__ inline OFFSET offset_of(INDEX index, int operand, const Layout& layou
     return offset;
 }
 
-__device__ inline T load(const char* from) {
-    T element;
-    if (ALIGNED) element = *reinterpret_cast<const T*>(from);
-    else memcpy(&element, from, sizeof(T));
-    return element;
+__device__ inline Vector load(const char* from, bool is_repeated) {
+    Vector vector;
+    if (!ALIGNED) {
+        memcpy(&vector.lane[0], from, sizeof(T));
+    } else if (is_repeated) {
+#pragma unroll
+        for (int lane = 0; lane < LANES; ++lane) vector.lane[lane] = *reinterpret_cast<const T*>(from);
+    } else {
+        vector = *reinterpret_cast<const Vector*>(from);
+    }
+    return vector;
 }
 
 extern "C" __global__ void __launch_bounds__(BLOCK)
@@ -120,7 +182,7 @@ NAME(T* out, PARAMETERS, int64 count, const Layout layout) {
     Sink sink;
 
     for (int64 first = first_of_thread(); first < count; first += grid_step()) {
-        T loaded[UNROLL][INPUTS];
+        Vector loaded[UNROLL][INPUTS];
         OFFSET written[UNROLL];
 #pragma unroll
         for (int step = 0; step < UNROLL; ++step) {
@@ -129,16 +191,18 @@ NAME(T* out, PARAMETERS, int64 count, const Layout layout) {
 #pragma unroll
             for (int i = 0; i < INPUTS; ++i) {
                 const OFFSET offset = offset_of(first + step * BLOCK, i + !SUMS, layout);
-                loaded[step][i] = load(reinterpret_cast<const char*>(inputs[i]) + offset);
+                const char* const from = reinterpret_cast<const char*>(inputs[i]) + offset;
+                loaded[step][i] = load(from, uint64(REPEATED) >> i & 1);
             }
         }
 #pragma unroll
         for (int step = 0; step < UNROLL; ++step) {
             if (first + step * BLOCK >= count) break;
-            Term x[INPUTS];
-#pragma unroll
-            for (int i = 0; i < INPUTS; ++i) x[i] = to_term(loaded[step][i]);
-            sink.put(evaluate(x), reinterpret_cast<char*>(out) + written[step]);
+            char* const to = reinterpret_cast<char*>(out) + written[step];
+            Term values[LANES];
+            evaluate_lanes(loaded[step], evaluate, values);
+            if (LANES == 1) sink.put(values[0], to);
+            else sink.put(values, reinterpret_cast<T*>(to));
         }
         if (!SUMS) break;
     }

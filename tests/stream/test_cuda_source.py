@@ -26,6 +26,16 @@ def test_every_instantiation_compiles(name, dtype):
         compile_source(cuda.source(loop, variant, adds_totals=True))
 
 
+@pytest.mark.parametrize(("turn", "dtype"), list(enumerate(["uint8", *FLOATS])))
+def test_tiles_and_strided_vectors_compile(turn, dtype):
+    nstream, dot = (KERNELS[name].loop(np.dtype(dtype)) for name in ("nstream", "dot"))
+    tiled = cuda.tiled_variant(nstream, 2 + turn % 2, 32 if dtype == "float64" else 64, 1 + turn)
+    assert ".local" not in compile_source(cuda.source(nstream, tiled), OLDEST)
+    for loop in nstream, dot:
+        variant = cuda.vector_variant(cuda.strided_variant(loop, 2, 1000, 8000, True), 16, turn % 3)
+        assert ".local" not in compile_source(cuda.source(loop, variant))
+
+
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_operation_and_rare_variant_compiles_for_the_oldest_gpu(dtype):
     def formula(a, b, s):

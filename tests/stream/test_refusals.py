@@ -14,8 +14,8 @@ def ones(xp):
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
-        (lambda x, out: ak.triad(x, x[:4], 1, out), ValueError, r"b has shape \(8,\) but c has"),
-        (lambda x, out: ak.triad(x, x.reshape(2, 4), 1, out), ValueError, "nothing is broadcast"),
+        (lambda x, out: ak.triad(x, x[:4], 1, out), ValueError, r"c has shape \(4,\) but out has"),
+        (lambda x, out: ak.triad(x, x.reshape(2, 4), 1, out), ValueError, "does not broadcast"),
         (lambda x, out: ak.triad(x[:4], x[:4], 1, out), ValueError, "but out has"),
         (lambda x, out: ak.triad(x, x.view("i4"), 1, out), TypeError, "c has int32"),
         (lambda x, out: ak.triad(x, x, 1, out.view("i4")), TypeError, "out has int32"),
@@ -35,6 +35,9 @@ def ones(xp):
             TypeError,
             "a has dtype complex",
         ),
+        (lambda x, out: ak.add(x, x[:4]), ValueError, r"a has shape \(8,\) and b has shape"),
+        (lambda x, out: ak.add(x[None], x, out), ValueError, r"a has shape \(1, 8\) but out"),
+        (lambda x, out: ak.nstream(out[:1], x, x, 1), ValueError, "b has shape .* but a has"),
         (lambda x, out: ak.dot(x, x[:4]), ValueError, "a has shape"),
     ],
 )
