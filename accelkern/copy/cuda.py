@@ -58,7 +58,7 @@ def plan(rows: Rows, out_address: int, src_address: int) -> Plan:
     word = math.gcd(_VECTOR_BYTES, rows.nbytes, *starts, *strides)
     if word == rows.nbytes and (tiles := cuda_tiles.tiles_for(rows.axes, word)):
         variant = Variant(word, len(rows.axes), tiles.side)
-        return Plan(variant, tiles.count, [*rows.offsets, *tiles.words])
+        return Plan(variant, tiles.blocks, [*rows.offsets, *tiles.words])
     return _rows_plan(rows, starts, word)
 
 

@@ -9,7 +9,7 @@ from .layout import Axis
 
 class Tiles(NamedTuple):
     side: int
-    count: int
+    blocks: int  # one for each tile
     transposed: int  # a bit for each input that is read down the tile
     # The extents across and down, and then for each axis the divisor of its steps, which are tiles
     # on the first two, and each array's stride.

@@ -22,8 +22,7 @@ class Parameters(NamedTuple):
     written: int | None  # the position of the array that is written and returned, if it is given
 
 
-@functools.lru_cache(maxsize=1024)
-def kind_of(cls: type) -> str | None:
+def _kind_of(cls: type) -> str | None:
     """None unless the type's instances are foreign arrays."""
     cupy, torch = sys.modules.get("cupy"), sys.modules.get("torch")
     if issubclass(cls, np.ndarray) or (cupy and issubclass(cls, cupy.ndarray)):
@@ -31,6 +30,9 @@ def kind_of(cls: type) -> str | None:
     if torch and issubclass(cls, torch.Tensor):
         return _TENSOR
     return _DLPACK if hasattr(cls, "__dlpack__") else None
+
+
+kind_of: Callable[[type], str | None] = functools.lru_cache(maxsize=1024)(_kind_of)
 
 
 @functools.cache

@@ -28,6 +28,18 @@ __device__ inline Total* total_of(Bin bin, char* totals, const Plan& plan) {
     }
 }
 
+// Whether two blocks do better to read both their stretches, each with a window of its own: so it
+// is where the updates jump about, and many fall in each window. Both come to the same answer.
+__device__ inline bool should_pair(const Plan& plan, Input<Index> indices) {
+    const Stretch both = Stretch::of_block(plan.count, 2);
+    const int64 at = both.start + __umulhi(hash(threadIdx.x), uint32(both.stop - both.start - 1));
+    const Bin bin = bin_of(indices[at], plan.bins), next = bin_of(indices[at + 1], plan.bins);
+    const bool jumps = (bin ^ next) >= WARP;
+    const int in_first = __syncthreads_count(jumps && bin < plan.rows);
+    const int in_second = __syncthreads_count(jumps && bin >= plan.rows && bin < 2 * plan.rows);
+    return min(in_first, in_second) >= BLOCK / 4;
+}
+
 // With COUNTS, the blocks count updates, and each stands for `scalar`.
 // The first `rows` bins are in shared memory, 2^shift times. With CACHES that is not all of them:
 // they are there once, behind a cache of 2^shift slots for the others.
@@ -72,7 +84,10 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
 #else
     const uint32 shift = plan.shift;
 #endif
-    const Stretch stretch = Stretch::of_block(plan.count);
+    const bool is_paired = PAIRS && should_pair(plan, indices);
+    const uint32 half = is_paired ? blockIdx.x % 2 : 0;
+    const Bin first_row = half * Bin(plan.rows);
+    const Stretch stretch = Stretch::of_block(plan.count, is_paired ? 2 : 1);
     if (LISTS || (DESTINATION == Destination::out && gridDim.x > 1)) {
         if (plan.is_refused(call_id)) return;
     } else if (!DROPS && DESTINATION == Destination::out) {
@@ -105,8 +120,10 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
         add_in_global(total_of(bin, totals, plan), term);
     };
     const auto add = [&](Bin bin, Sum term) {
+        // The first block of a pair has the first window's bins, and the second all others.
+        if (is_paired && (bin >= window.rows) != half) return;
         if (bin == NO_BIN || (any_hot && hot.add(bin, term))) return;
-        if (!CACHES || bin < window.rows) window.add(bin, term);
+        if (!CACHES || bin - first_row < window.rows) window.add(bin - first_row, term);
         else if (!cache.add(bin, term)) add_to_total(bin, term);
     };
 
@@ -140,5 +157,5 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
     if (__syncthreads_or(!DROPS && bad)) return plan.refuse(call_id);
     if (any_hot) hot.drain(add_to_total);
     if (CACHES) cache.drain(add_to_total);
-    window.drain(add_to_total);
+    window.drain([&](uint32 row, Sum sum) { add_to_total(first_row + row, sum); });
 }

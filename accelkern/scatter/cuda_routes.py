@@ -28,6 +28,9 @@ SMALL_SCRATCH_BYTES = 8 << 20
 # block takes the smaller number where a window of bins needs the shared memory, or where a short
 # call would spend longer on clearing and draining the slots than they save.
 _FEW_SLOTS, _MANY_SLOTS = 2048, 8192
+# Two blocks may share their updates where the bins fill at most this many windows, and where so
+# many updates repay the sample that decides it.
+_PAIRED_WINDOWS, _FEWEST_PAIRED = 2.5, 4 << 20
 # The most shared memory for copies of a small window, which spare the threads each other's atomics.
 _COPIES_BYTES = 64 << 10
 
@@ -130,7 +133,9 @@ def _into_out(kind: Kind, bins: int, count: int, gpu: Gpu) -> Route:
         rows, slots = 0, max(slots, min(room // slot_bytes, _MANY_SLOTS, count // (8 * blocks)))
     shift = slots.bit_length() - 1
     shared_bytes = (slot_bytes << shift) + rows * sum_bytes
-    return Route(Variant("out", True, bin_type), blocks, shared_bytes, rows=rows, shift=shift)
+    pairs = bins <= _PAIRED_WINDOWS * rows and _FEWEST_PAIRED <= count < 2**31 and blocks % 2 == 0
+    variant = Variant("out", True, bin_type, pairs=pairs)
+    return Route(variant, blocks, shared_bytes, rows=rows, shift=shift)
 
 
 def _lists_pay(bins: int, count: int, scratch_bytes: int, has_atomics: bool, gpu: Gpu) -> bool:

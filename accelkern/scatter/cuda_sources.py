@@ -29,6 +29,7 @@ class Variant(NamedTuple):
     caches: bool  # whether some bins do not fit in shared memory
     bin: str
     lists: bool = False  # see buckets.cuh
+    pairs: bool = False  # see should_pair in accumulate.cu
 
 
 def total_dtype(kind: Kind) -> np.dtype:
@@ -86,6 +87,7 @@ def accumulate(kind: Kind, variant: Variant) -> cuda.Source:
         INTO=variant.into,
         CACHES=int(variant.caches),
         LISTS=int(variant.lists),
+        PAIRS=int(variant.pairs),
         STATIC_BYTES=hot_bins_bytes(kind, variant.bin),
         BLOCK=BLOCK,
         PACK=pack,

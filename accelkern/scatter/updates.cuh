@@ -49,8 +49,10 @@ template <class T> struct Input {
 struct Stretch {
     int64 start, stop;
 
-    __device__ static Stretch of_block(int64 count) {
-        const int64 tiles = (count + TILE - 1) / TILE, block = blockIdx.x, blocks = gridDim.x;
+    // With a `team` of several neighbouring blocks, the stretches of them all.
+    __device__ static Stretch of_block(int64 count, uint32 team = 1) {
+        const int64 tiles = (count + TILE - 1) / TILE;
+        const int64 block = blockIdx.x / team, blocks = gridDim.x / team;
         return {tiles * block / blocks * TILE, min(tiles * (block + 1) / blocks * TILE, count)};
     }
 

@@ -126,7 +126,7 @@ def _walk(
     may_tile = aligned and not loop.sums and loop.expression.arrays <= _MOST_TILED_INPUTS
     if may_tile and (tiles := cuda_tiles.tiles_for(axes, word)):
         variant = tiled_variant(loop, len(axes), tiles.side, tiles.transposed)
-        return variant, tiles.count, (cuda.struct(*offsets, *tiles.words),)
+        return variant, tiles.blocks, (cuda.struct(*offsets, *tiles.words),)
 
     variant = strided_variant(loop, len(axes), count, reach, aligned)
     lanes = _lanes(axes, word, phase, differing_bits, *offsets) if aligned else 1
@@ -260,7 +260,7 @@ class _Launcher:
             shape, views = (count,), (((count,), (word,)),) * loop.array_count
         if not all(layout.broadcasts_to(its_shape, shape) for its_shape, _ in views):
             return None
-        strides = tuple(layout.broadcast_strides(*view, shape) for view in views)
+        strides = tuple(layout.broadcast_strides(its, steps, shape) for its, steps in views)
         spans = [layout.span(shape, each, word) for each in strides]
         reach = max(end - begin for begin, end in spans)
         loops = layout.collapse(shape, strides, word)

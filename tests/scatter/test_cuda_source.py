@@ -58,6 +58,8 @@ def test_kernels_that_drop_compile():
     for source in sources.sort, sources.accumulate, sources.commit_buckets:
         assert ".local" not in compile_source(source(kind, listed))
     assert ".local" not in compile_source(sources.accumulate(kind, VARIANTS[0]))
+    paired = sources.Variant("out", True, "uint32", pairs=True)
+    assert ".local" not in compile_source(sources.accumulate(kind, paired))
 
 
 @pytest.mark.parametrize("index", INTEGERS)

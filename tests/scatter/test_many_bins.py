@@ -99,3 +99,10 @@ def test_a_call_with_no_room_for_lists_does_without():
         ak.scatter_add(out, indices, 1)
         assert out[7] == out.sum() == 2 * indices.size
     """)
+
+
+@pytest.mark.parametrize(("bins", "dtype"), [(110_000, "float32"), (50_000, "int64")])
+def test_bins_that_fill_the_shared_memory_of_two_blocks(xp, bins, dtype):
+    indices, out = draw_indices("uniform", bins, 4_500_001), draw_values(bins, dtype)
+    indices[::50] = -3
+    assert_adds_like_numpy(xp, out, indices, draw_values(indices.size, dtype))
