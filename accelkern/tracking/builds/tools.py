@@ -13,6 +13,7 @@ from ..experiment import gpu
 from ..experiment.worker import Target
 from ..model.case import Selection
 from ..model.errors import Failed, UserError
+from . import pytest_needs
 from .layers import run
 
 PACKAGE = Path(__file__).parents[2]
@@ -40,6 +41,8 @@ def copy_harness(suite: Path, folder: Path) -> list[Path]:
     shutil.rmtree(folder, ignore_errors=True)
     shutil.copytree(PACKAGE, folder / "accelkern", ignore=lambda *_: ["tracking", "benchmarks"])
     shutil.copytree(OWN_SUITE, folder / "accelkern" / "benchmarks")
+    if not _uses_harness(suite):  # the library would import NumPy, which the project may lack
+        (folder / "accelkern" / "__init__.py").write_text("")
     return [folder]
 
 
@@ -47,7 +50,8 @@ def missing(suite: Path, packages: Mapping[str, str], with_cupy: bool) -> list[s
     """The requirements of the suite that `packages` lacks."""
     if uses_host_packages():
         return []
-    wanted = list(_HARNESS_NEEDS) if mentions(suite, _HARNESS) else []
+    wanted = list(_HARNESS_NEEDS) if _uses_harness(suite) else []
+    wanted += pytest_needs.missing(suite, packages)
     has_cupy = any(name.partition("-")[0] == "cupy" for name in packages)
     if with_cupy and not has_cupy and (card := gpu.in_use()):
         wanted.append(f"cupy-cuda{cuda_major(card, packages)}x[ctk]")
@@ -56,7 +60,7 @@ def missing(suite: Path, packages: Mapping[str, str], with_cupy: bool) -> list[s
 
 def missing_for_trace(suite: Path, packages: Mapping[str, str]) -> list[str]:
     """What the harness's GPU clock needs. It has another clock for where this cannot be had."""
-    is_wanted = sys.platform == "linux" and (mentions(suite, _HARNESS) or mentions(suite, b"cupti"))
+    is_wanted = sys.platform == "linux" and (_uses_harness(suite) or mentions(suite, b"cupti"))
     if not is_wanted or uses_host_packages() or "cupti-python" in packages:
         return []
     return (
@@ -68,9 +72,7 @@ def missing_for_trace(suite: Path, packages: Mapping[str, str]) -> list[str]:
 
 def uses_cupy(target: Target) -> bool:
     """CuPy is a large download, which a suite that does not run it should be spared."""
-    if not gpu.in_use() or not (
-        mentions(target.suite, b"cupy") or mentions(target.suite, _HARNESS)
-    ):
+    if not gpu.in_use() or not (mentions(target.suite, b"cupy") or _uses_harness(target.suite)):
         return False
     if mentions(target.suite, b"import cupy") or mentions(target.suite, b"from cupy"):
         return True
@@ -108,6 +110,12 @@ def cuda_major(card: gpu.Gpu, packages: Mapping[str, str]) -> int:
     chosen = {int(found[1]) for name in packages if (found := re.search(r"cu(?:da)?(1[23])", name))}
     newest = min(card.cuda_version // 1000, 13 if card.capability >= _FIRST_OF_CUDA_13 else 12)
     return min({newest, *chosen})
+
+
+@functools.cache
+def _uses_harness(suite: Path) -> bool:
+    texts = (file.read_bytes().replace(pytest_needs.ADAPTER, b"") for file in suite.rglob("*.py"))
+    return any(_HARNESS in text for text in texts)
 
 
 @functools.cache

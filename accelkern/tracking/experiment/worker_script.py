@@ -111,6 +111,11 @@ class Requests:
                 setup(*benchmark._build_params())
         except NotImplementedError as error:
             raise Skipped(str(error) or "its setup raised NotImplementedError") from None
+        # With hooks, asv would time each call alone, which is too coarse for a short one.
+        if hasattr(benchmark, "running_test"):
+            self._may_repeat = not benchmark.running_test.has_hooks
+            if self._may_repeat:
+                benchmark._setups, benchmark._teardowns = [], []
 
     def turn(self) -> dict[str, float]:
         if self._harness:
@@ -149,12 +154,15 @@ class Requests:
         result["peers"] = self._harness.measure_peers() if peers and self._harness else {}
         result["profile"] = None
         if profile:
-            self._benchmark.do_profile("profile")
-            result["profile"] = base64.b64encode(Path("profile").read_bytes()).decode()
+            file = self._scratch / "profile"  # the benchmark may have changed the folder
+            self._benchmark.do_profile(str(file))
+            result["profile"] = base64.b64encode(file.read_bytes()).decode()
         return result
 
     def conclude(self) -> dict[str, Any]:
         """After the samples: prove that they are sound, and add what else is known of the case."""
+        if hasattr(self._benchmark, "running_test"):  # a pytest test, whose assertions are to come
+            self._benchmark.running_test.finish()
         self._prove_imports()
         if self._dropped:
             raise RuntimeError(f"{self._dropped.pop()}, so its work was not measured")
@@ -172,6 +180,8 @@ class Requests:
         benchmark, self._benchmark, self._harness = self._benchmark, None, None
         if benchmark is not None:
             benchmark.do_teardown()
+        if hasattr(benchmark, "running_test"):
+            benchmark.running_test.close()
 
     def loop(self, seconds: float, profiler: list[str] | None = None) -> int:
         """Call the case for some seconds, once it is warm, and under py-spy's command if given."""
@@ -283,17 +293,17 @@ def timed_calls(function: Callable, arguments: tuple, calls: int) -> None:
 
 
 def _index_here(index: int, listed: list[list[str]], here: list[list[str]]) -> int:
-    """A case's number in this process, where parameters that came from a set have another order."""
-    if [len(axis) for axis in listed] != [len(axis) for axis in here]:
-        raise ValueError("its parameters differ from one process or commit to the next")
+    """A case's number in this process. Parameters may come from a set, or from the commit."""
+    if len(listed) != len(here):
+        raise Skipped("this commit gives it other parameters")
     found, stride = 0, 1
     for theirs, ours in zip(listed[::-1], here[::-1]):  # noqa: B905 (not in Python 3.9)
         index, position = divmod(index, len(theirs))
         if theirs[position] in ours:
             position = ours.index(theirs[position])
-        elif ours[position] in theirs:  # else its repr varies, as with an address in it
-            raise ValueError(f"it has no parameter {theirs[position]} in this process")
-        found, stride = found + stride * position, stride * len(theirs)
+        elif len(ours) != len(theirs) or ours[position] in theirs:  # else only its repr varies
+            raise Skipped(f"this commit has no parameter {theirs[position]}")
+        found, stride = found + stride * position, stride * len(ours)
     return found
 
 
