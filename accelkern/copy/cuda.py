@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime import cuda, cuda_tiles, dispatch, layout
+from ..runtime import cuda, cuda_launch, cuda_tiles, dispatch, layout
+from ..runtime.cuda_launch import ADDRESS
 from ..runtime.layout import Axis, Shape, Strides
 from . import driver
 from .geometry import Rows, is_plain, rows_of
@@ -99,10 +100,9 @@ class _Route(NamedTuple):
     # The distances from `src` to `out` between which their bytes may overlap.
     nearest: int
     farthest: int
-    # Either the driver's copy, or a launch and the kernel's Plan struct.
+    # Either the driver's copy or a kernel.
     start: driver.Start | None
     launch: Any = None
-    table: Any = None
 
 
 @cuda.cached_plans
@@ -122,8 +122,8 @@ def _route(
         if rows.width * rows.height <= most:
             return _Route(*distances, rows.starter(driver.ON_DEVICE))
     variant, blocks, words = plan(rows_of(shape, out, src, itemsize), to, from_)
-    launch = cuda.bound(_kernel(variant), blocks, variant.block)
-    return _Route(*distances, None, launch, cuda.struct(*words))
+    launch = cuda_launch.bound(_kernel(variant), blocks, variant.block, [ADDRESS, ADDRESS, words])
+    return _Route(*distances, None, launch)
 
 
 @functools.cache
@@ -149,13 +149,13 @@ def compiled() -> dispatch.Compiled:
         route = _route(shape, out.strides, src.strides, src.dtype, to_bits, from_bits, device)
         if route is None:
             return None
-        nearest, farthest, start, launch, table = route
+        nearest, farthest, start, launch = route
         if nearest < to - from_ < farthest:
             return None
         if start:
             start(to, from_, current_stream().ptr)
         else:
-            launch((out, src, table))
+            launch((to, from_))
         return out
 
     def run(src: Any, out: Any) -> Any:

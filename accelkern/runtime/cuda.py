@@ -49,15 +49,6 @@ def kernel(source: Source) -> Any:
     return raw
 
 
-def bound(raw: Any, blocks: int, threads: int, shared_bytes: int = 0) -> Callable[[tuple], None]:
-    """A launch on the current device that lacks only its arguments.
-
-    It holds the RawKernel's function for that device, whose look-up takes 0.5 µs.
-    """
-    options = {"shared_mem": shared_bytes} if shared_bytes else {}
-    return functools.partial(raw.kernel, (blocks,), (threads,), **options)
-
-
 def cached_plans(plan: Callable[..., tuple | None]) -> Any:
     """Remembers what `plan` gives, as plain tuples: a named one takes 50 ns longer to unpack."""
     return functools.lru_cache(maxsize=1024)(lambda *key: (made := plan(*key)) and tuple(made))

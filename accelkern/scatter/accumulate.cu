@@ -148,7 +148,7 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
                 else if (item > 0) add(run_bin, run_sum);
                 run_bin = bin, run_sum = term;
             }
-            merge_across_warp(run_bin, run_sum);
+            if (!is_paired) merge_across_warp(run_bin, run_sum);
             add(run_bin, run_sum);
         }
     };

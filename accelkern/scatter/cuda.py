@@ -46,7 +46,6 @@ class _Scatter:
         self._cupy, self._kind = cupy, kind
         self._current_device = cupy.cuda.runtime.getDevice
         self._total = sources.total_dtype(kind).type
-        self._one = self._total(1)
         self._has_one_value = kind.values is None
         self._word = kind.out.itemsize
         value_bytes = 0 if kind.values is None else kind.values.itemsize
@@ -101,7 +100,7 @@ class _Scatter:
         out = self._cupy.zeros(max(bins, minlength), self._kind.out)
         unchecked = self._kind._replace(drops=True)  # every index has a bin by now
         start = _shared_workspace(device).starter(unchecked, bins, count, strides, "atomic")
-        start(out, indices, self._one if self._has_one_value else weights, 0)
+        start(out.data.ptr, indices.data.ptr, 1 if self._has_one_value else weights.data.ptr, 0)
         return out
 
     @functools.cached_property
@@ -128,15 +127,18 @@ class _Scatter:
         self, out: Any, indices: Any, values: Any, strides: tuple, address_bits: int, device: int
     ) -> Any:
         """`out`, or None if an index is out of range and is not to be dropped."""
-        if self._has_one_value and type(values) is not self._total:
+        if not self._has_one_value:
+            values = values.data.ptr
+        elif type(values) is not self._total:
             values = values.astype(self._total)
+        given = out.data.ptr, indices.data.ptr, values
         has_atomics = self._word >= 4 and not address_bits % self._word
         shape = out.size, indices.size, strides, "atomic" if has_atomics else "plain"
         if self._kind.drops:
-            _shared_workspace(device).starter(self._kind, *shape)(out, indices, values, 0)
+            _shared_workspace(device).starter(self._kind, *shape)(*given, 0)
             return out
         workspace, call_id = _borrow_workspace(device), next(_call_ids)
-        workspace.starter(self._kind, *shape)(out, indices, values, call_id)
+        workspace.starter(self._kind, *shape)(*given, call_id)
         workspace.indices_read.synchronize()
         is_refused = workspace.refused[0] == call_id
         if is_refused:  # the last kernels must see the id before the next call overwrites it

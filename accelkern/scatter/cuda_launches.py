@@ -4,7 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ..runtime import cuda
+from ..runtime import cuda, cuda_launch
+from ..runtime.cuda_launch import ADDRESS, Launch, Parameter
 from . import cuda_routes as routes
 from . import cuda_sources as sources
 from .cuda_routes import Out
@@ -12,9 +13,10 @@ from .cuda_sources import Variant
 from .cuda_workspace import Workspace
 from .kinds import Kind
 
-# start(out, indices, values, call_id) queues the kernels. It marks the indices as read right
-# after the kernel that checks the indices, so the host need not wait for those that follow.
-Start = Callable[[Any, Any, Any, int], None]
+# start(out, indices, values, call_id) queues the kernels for the arrays at these addresses, or for
+# one value. It marks the indices as read right after the kernel that checks them, so the host need
+# not wait for those that follow.
+Start = Callable[[int, int, Any, int], None]
 
 
 class _Launches:
@@ -28,73 +30,83 @@ class _Launches:
         route: routes.Route,
     ) -> None:
         self.workspace, self.kind, self.count, self.route = workspace, kind, count, route
-        self.plan = cuda.struct(
-            count, bins, *strides, *workspace.refused_addresses, *route.plan_words()
-        )
-        self.accumulate = self.bound(sources.accumulate, route.blocks, route.shared_bytes)
+        self.plan = count, bins, *strides, *workspace.refused_addresses, *route.plan_words()
+        self.scalar_code = sources.total_dtype(kind).char if kind.is_float else "Q"
+        first = ADDRESS, ADDRESS, self.scalar_code if kind.values is None else ADDRESS
+        self.accumulate = self.bound(sources.accumulate, first, route.blocks, route.shared_bytes)
 
     def bound(
-        self, source: Callable, blocks: int, shared_bytes: int = 0, threads: int = sources.BLOCK
-    ) -> Callable:
-        workspace = self.workspace
-        kernel = _kernel(
-            source, self.kind, self.route.variant, workspace.device, workspace.gpu.shared_bytes
+        self,
+        source: Callable,
+        first: tuple[Parameter, ...],
+        blocks: int,
+        shared_bytes: int = 0,
+        threads: int = sources.BLOCK,
+    ) -> Launch:
+        """After its `first` parameters, a kernel takes the plan, the call's id and any lists."""
+        workspace, variant = self.workspace, self.route.variant
+        kernel = _kernel(source, self.kind, variant, workspace.device, workspace.gpu.shared_bytes)
+        parameters = (
+            [*first, self.plan, "q", ADDRESS] if variant.lists else [*first, self.plan, "q"]
         )
-        return cuda.bound(kernel, blocks, threads, shared_bytes)
+        return cuda_launch.bound(kernel, blocks, threads, parameters, shared_bytes)
 
     def into_out(self) -> Start:
-        accumulate, plan, record = self.accumulate, self.plan, self.workspace.mark_indices_read
+        accumulate, record = self.accumulate, self.workspace.mark_indices_read
 
-        def alone(out: Any, indices: Any, values: Any, call_id: int) -> None:
-            accumulate((out, indices, values, plan, call_id))
+        def alone(out: int, indices: int, values: Any, call_id: int) -> None:
+            accumulate((out, indices, values, call_id))
             record()
 
         if self.kind.drops or self.route.blocks == 1:  # one block checks for itself
             return alone
-        check = self.bound(sources.check, self.workspace.survey_blocks(self.count))
+        check = self.bound(sources.check, (ADDRESS,), self.workspace.survey_blocks(self.count))
 
-        def after_a_check(out: Any, indices: Any, values: Any, call_id: int) -> None:
-            check((indices, plan, call_id))
+        def after_a_check(out: int, indices: int, values: Any, call_id: int) -> None:
+            check((indices, call_id))
             record()
-            accumulate((out, indices, values, plan, call_id))
+            accumulate((out, indices, values, call_id))
 
         return after_a_check
 
     def through_scratch(self) -> Start:
-        accumulate, plan, workspace, route = self.accumulate, self.plan, self.workspace, self.route
+        accumulate, workspace, route = self.accumulate, self.workspace, self.route
         blocks = -(-route.slots // (sources.COMMIT_BLOCK * sources.COMMIT_UNROLL))
-        commit = self.bound(sources.commit, blocks, threads=sources.COMMIT_BLOCK)
+        commit = self.bound(
+            sources.commit, (ADDRESS, ADDRESS), blocks, threads=sources.COMMIT_BLOCK
+        )
 
-        def start(out: Any, indices: Any, values: Any, call_id: int) -> None:
+        def start(out: int, indices: int, values: Any, call_id: int) -> None:
             scratch = workspace.take_scratch(route.scratch_bytes)
-            accumulate((scratch.ptr, indices, values, plan, call_id))
+            accumulate((scratch.ptr, indices, values, call_id))
             workspace.mark_indices_read()
-            commit((out, scratch.ptr, plan, call_id))
+            commit((out, scratch.ptr, call_id))
             workspace.return_scratch(scratch)
 
         return start
 
     def through_lists(self, without_lists: Callable[[], Start]) -> Start:
-        accumulate, plan, workspace, route = self.accumulate, self.plan, self.workspace, self.route
+        accumulate, workspace, route = self.accumulate, self.workspace, self.route
         buckets, staged_bytes = route.slots, route.batch * sources.entry_bytes(self.kind)
-        choose = self.bound(sources.choose, 1, 4 * buckets)
-        sort = self.bound(sources.sort, -(-self.count // route.batch), staged_bytes + 4 * buckets)
+        choose = self.bound(sources.choose, (ADDRESS,), 1, 4 * buckets)
+        batches = -(-self.count // route.batch)
+        sort = self.bound(sources.sort, (ADDRESS, ADDRESS), batches, staged_bytes + 4 * buckets)
         blocks = min(buckets, workspace.gpu.processors * sources.BUCKETS_RESIDENT)
         sizes = blocks, sources.BUCKET_BYTES, sources.BUCKET_BLOCK
-        commit = self.bound(sources.commit_buckets, *sizes)
-        counts, one = self.kind.values is None, sources.total_dtype(self.kind).type(1)
+        commit = self.bound(sources.commit_buckets, (ADDRESS, self.scalar_code), *sizes)
+        counts = self.kind.values is None
 
-        def start(out: Any, indices: Any, values: Any, call_id: int) -> None:
+        def start(out: int, indices: int, values: Any, call_id: int) -> None:
             try:
                 lists = workspace.allocate(route.list_bytes)
             except MemoryError:
                 return without_lists()(out, indices, values, call_id)
-            rest = plan, call_id, lists.ptr
+            rest = call_id, lists.ptr
             choose((indices, *rest))
             sort((indices, indices if counts else values, *rest))
             workspace.mark_indices_read()
             accumulate((out, indices, values, *rest))
-            commit((out, values if counts else one, *rest))
+            commit((out, values if counts else 1, *rest))
 
         return start
 

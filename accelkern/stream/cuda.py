@@ -8,7 +8,10 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..runtime import arguments, cuda, cuda_tiles, dispatch, layout
+import numpy as np
+
+from ..runtime import arguments, cuda, cuda_launch, cuda_tiles, dispatch, layout
+from ..runtime.cuda_launch import ADDRESS, Launch, Parameter
 from ..runtime.layout import Axis, Shape
 from .engine import Kernel, Loop
 
@@ -71,7 +74,7 @@ def source(loop: Loop, variant: Variant, adds_totals: bool = False) -> cuda.Sour
         return name
 
     operands = [f"x[{index}]" for index in range(len(arrays))]
-    # A float scalar arrives as the double of the same value, which RawKernel passes 0.5 µs sooner.
+    # A float scalar arrives as a double and is rounded here, which spares the host 0.5 µs.
     passed, cast = ("T", "") if loop.dtype.kind in "iu" else ("float64", "from_float64<T>")
     result = loop.expression.evaluate(operands + [f"{s}_term" for s in scalars], apply)
     walk = f"{'tiled' if variant.tile else 'strided'}{variant.rank}"
@@ -107,13 +110,23 @@ def _kernel(loop: Loop, variant: Variant, adds_totals: bool) -> Any:
     return cuda.kernel(source(loop, variant, adds_totals))
 
 
-def _bound(loop: Loop, variant: Variant, blocks: int, adds_totals: bool = False) -> Callable:
-    return cuda.bound(_kernel(loop, variant, adds_totals), blocks, variant.block)
+def _bound(loop: Loop, variant: Variant, blocks: int, last: list[Parameter]) -> Launch:
+    """Takes the addresses of the output and the inputs, and then the scalars."""
+    scalar = {"i": "q", "u": "Q"}.get(loop.dtype.kind, "d")
+    given = [ADDRESS] * (1 + loop.expression.arrays) + [scalar] * loop.expression.scalars
+    return cuda_launch.bound(_kernel(loop, variant, False), blocks, variant.block, [*given, *last])
+
+
+def _bound_to_add_totals(loop: Loop, count: int) -> Launch:
+    """Takes the addresses of the result and of the blocks' totals."""
+    variant = contiguous_variant(loop)
+    parameters: list[Parameter] = [ADDRESS, ADDRESS, [count]]
+    return cuda_launch.bound(_kernel(loop, variant, True), 1, variant.block, parameters)
 
 
 def _walk(
     loop: Loop, loops: layout.Layout, reach: int, phase: int, differing_bits: int
-) -> tuple[Variant, int, tuple]:
+) -> tuple[Variant, int, list[Parameter]]:
     """The kernel for these loops, the blocks that cover them, and its last parameters."""
     (axes, offsets), word = loops, loop.dtype.itemsize
     inner, count = axes[0], math.prod(axis.extent for axis in axes)
@@ -122,11 +135,11 @@ def _walk(
     if aligned and len(axes) == 1 and set(inner.strides) == {word} and not any(offsets):
         variant = contiguous_variant(loop, math.gcd(differing_bits, _WIDEST))
         step = variant.block * variant.unroll * variant.vector_bytes
-        return variant, -(-count * word // step), (count,)
+        return variant, -(-count * word // step), [[count]]
     may_tile = aligned and not loop.sums and loop.expression.arrays <= _MOST_TILED_INPUTS
     if may_tile and (tiles := cuda_tiles.tiles_for(axes, word)):
         variant = tiled_variant(loop, len(axes), tiles.side, tiles.transposed)
-        return variant, tiles.blocks, (cuda.struct(*offsets, *tiles.words),)
+        return variant, tiles.blocks, [[*offsets, *tiles.words]]
 
     variant = strided_variant(loop, len(axes), count, reach, aligned)
     lanes = _lanes(axes, word, phase, differing_bits, *offsets) if aligned else 1
@@ -137,7 +150,7 @@ def _walk(
         axes = Axis(inner.extent // lanes, tuple(lanes * step for step in inner.strides)), *axes[1:]
     table = [each for axis in axes for each in (*cuda.divisor(axis.extent), *axis.strides)]
     blocks = -(-count // (variant.block * variant.unroll))
-    return variant, blocks, (count, cuda.struct(*offsets, *table))
+    return variant, blocks, [[count], [*offsets, *table]]
 
 
 def _lanes(axes: tuple[Axis, ...], word: int, *starts: int) -> int:
@@ -150,10 +163,9 @@ def _lanes(axes: tuple[Axis, ...], word: int, *starts: int) -> int:
 
 
 class _Launch(NamedTuple):
-    start: Callable[[tuple], None]
-    extent: tuple  # the kernel's last parameters
-    # For each input: its position, the distances from `out` between which their bytes may overlap,
-    # and whether it has out's strides. None if `out` overlaps itself.
+    start: Launch
+    # For each input: its place among the addresses, the distances from `out` between which their
+    # bytes may overlap, and whether it has out's strides. None if `out` overlaps itself.
     hazards: list[tuple[int, int, int, bool]] | None
     # For a sum that several blocks share: how many they are, and what adds up their totals.
     totals: int = 0
@@ -172,6 +184,15 @@ def _picker(positions: list[int]) -> Callable[[tuple], tuple]:
     return itemgetter(slice(positions[0], positions[0] + 1) if positions else slice(0))
 
 
+def _plain_scalars(dtype: np.dtype) -> tuple[tuple[type, ...], float, float]:
+    """The types and the range of the numbers that a launch takes as they are."""
+    if dtype.kind in "iu":
+        return (int,), np.iinfo(dtype).min, np.iinfo(dtype).max
+    if dtype.name == "bfloat16":  # whose rounding of a double is for ml_dtypes to define
+        return (), 0, 0
+    return (float, int), float(np.finfo(dtype).min), float(np.finfo(dtype).max)
+
+
 class _Launcher:
     def __init__(self, kernel: Kernel, loop: Loop, constants: list) -> None:
         import cupy
@@ -179,63 +200,68 @@ class _Launcher:
         self._cupy, self._loop, self._current_device = cupy, loop, cupy.cuda.runtime.getDevice
         self._sums = loop.sums
         self._arrays = _picker(kernel.array_positions)
-        self._scalars_backwards = [(kernel.names[at], at) for at in kernel.scalar_positions[::-1]]
-        self._is_float = loop.dtype.kind not in "iu"
-        self._constants = tuple(map(float, constants) if self._is_float else constants)
+        self._names, self._scalar_positions = kernel.names, kernel.scalar_positions
+        self._plain_types, self._least, self._most = _plain_scalars(loop.dtype)
+        self._as_number = int if loop.dtype.kind in "iu" else float
+        self._constants = list(map(self._as_number, constants))
         self._launch_for = cuda.cached_plans(self._plan)
 
     def fast_path(self, given: tuple) -> Any:
         arrays, out, device = self._arrays(given), given[-1], self._current_device()
-        first, is_new = arrays[0], out is None
+        leader, others = out, arrays
         if self._sums:
-            operands, leader, others = arrays, first, arrays[1:]
-        else:
-            if is_new:
-                if first.data.device_id != device:
-                    return None
-                is_dense = first._c_contiguous
-                out = type(first)(first.shape, first.dtype) if is_dense else cuda.empty_like(first)
-            operands, leader, others = (out,) + arrays, out, arrays  # noqa: RUF005  (no list)
+            leader, others = arrays[0], arrays[1:]
+        elif out is None:
+            first = arrays[0]
+            if first.data.device_id != device:
+                return None
+            is_dense = first._c_contiguous
+            leader = type(first)(first.shape, first.dtype) if is_dense else cuda.empty_like(first)
         shape, memory, is_contiguous = leader.shape, leader.data, leader._c_contiguous
         if memory.device_id != device:
             return None
-        address, distances, differing_bits = memory.ptr, [], 0
+        address, differing_bits = memory.ptr, 0
+        values = [address]
         for array in others:
             memory = array.data
             if memory.device_id != device:
                 return None
-            distance = memory.ptr - address
-            distances.append(distance)
-            differing_bits |= distance
+            its_address = memory.ptr
+            values.append(its_address)
+            differing_bits |= its_address - address
             if array.shape != shape or not array._c_contiguous:
                 is_contiguous = False
-        views = None if is_contiguous else tuple([(each.shape, each.strides) for each in operands])
+        views = None
+        if not is_contiguous:
+            views = tuple([(each.shape, each.strides) for each in (leader, *others)])
         launch = self._launch_for(shape, views, differing_bits % _WIDEST, address % _WIDEST, device)
         if launch is None:
             return None
-        start, extent, hazards, totals, add_totals = launch
-        rest = self._constants + extent
-        for name, position in self._scalars_backwards:
-            scalar = arguments.scalar(name, given[position], first.dtype)
-            rest = (float(scalar) if self._is_float else scalar,) + rest  # noqa: RUF005
+        start, hazards, totals, add_totals = launch
+        for position in self._scalar_positions:
+            scalar = given[position]
+            if not (type(scalar) in self._plain_types and self._least <= scalar <= self._most):
+                name = self._names[position]
+                scalar = self._as_number(arguments.scalar(name, scalar, leader.dtype))
+            values.append(scalar)
+        values += self._constants
 
         if self._sums:
-            out = type(first)((), first.dtype)
+            result = type(leader)((), leader.dtype)
+            room = self._cupy.cuda.alloc(8 * totals) if totals else result.data
+            start((room.ptr, *values))
             if totals:
-                room = self._cupy.cuda.alloc(8 * totals)
-                start((room.ptr, *arrays, *rest))
-                add_totals((out, room.ptr, totals))
-                return out
-            operands = (out, *arrays)
-        elif not is_new:
+                add_totals((result.data.ptr, room.ptr))
+            return result
+        if out is not None:
             if hazards is None:
                 return None
             for position, nearest, farthest, has_same_strides in hazards:
-                distance = distances[position]
+                distance = values[position] - address
                 if nearest < distance < farthest and (distance or not has_same_strides):
                     return None
-        start(operands + rest)
-        return out
+        start(values)
+        return leader
 
     def run(self, *given: Any) -> Any:
         first, out = self._arrays(given)[0], given[-1]
@@ -264,19 +290,19 @@ class _Launcher:
         spans = [layout.span(shape, each, word) for each in strides]
         reach = max(end - begin for begin, end in spans)
         loops = layout.collapse(shape, strides, word)
-        variant, blocks, extent = _walk(loop, loops, reach, phase, differing_bits)
+        variant, blocks, last = _walk(loop, loops, reach, phase, differing_bits)
 
         if loop.sums:
             if blocks <= _STEPS_OF_ONE_BLOCK:
-                return _Launch(_bound(loop, variant, 1), extent, None)
+                return _Launch(_bound(loop, variant, 1, last), None)
             processors = cuda.device_attribute(device, "MultiProcessorCount")
             blocks = min(blocks, processors * _SUMMING_THREADS // variant.block)
-            add_totals = _bound(loop, contiguous_variant(loop), 1, adds_totals=True)
-            return _Launch(_bound(loop, variant, blocks), extent, None, blocks, add_totals)
+            add_totals = _bound_to_add_totals(loop, blocks)
+            return _Launch(_bound(loop, variant, blocks, last), None, blocks, add_totals)
         hazards = None
         if not layout.overlaps_itself(shape, strides[0], word):
             hazards = [
-                (at, *layout.overlapping_distances(spans[0], span), strides[1 + at] == strides[0])
-                for at, span in enumerate(spans[1:])
+                (at, *layout.overlapping_distances(spans[0], span), strides[at] == strides[0])
+                for at, span in enumerate(spans[1:], 1)
             ]
-        return _Launch(_bound(loop, variant, blocks), extent, hazards)
+        return _Launch(_bound(loop, variant, blocks, last), hazards)

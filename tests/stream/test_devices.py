@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import accelkern as ak
@@ -27,6 +29,20 @@ def test_work_follows_the_current_stream_and_waits_for_no_other(cupy):
         mine.synchronize()
         assert float(total) == 12 << 20
     assert not other.done
+
+
+def test_new_threads_share_a_kernel_and_keep_their_own_arguments(cupy):
+    ones, totals = cupy.ones(1000), cupy.zeros((4, 1000))
+    ak.nstream(totals[0], ones, ones, -1)
+
+    def work(total, s):
+        for _ in range(300):
+            ak.nstream(total, ones, ones, s)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(work, list(totals), range(4)))
+    cupy.cuda.Device().synchronize()
+    assert totals.tolist() == [[300 * (1 + s)] * 1000 for s in range(4)]
 
 
 def test_arrays_on_another_device(cupy):
