@@ -30,10 +30,10 @@ BUSY = LINE
 # The current job. EPOCH counts each opening and closing, so it is odd while a job is open.
 # The job's chunks are dealt into SHARES ranges, one for each thread that takes part.
 EPOCH, TASK, ARGUMENTS, COUNT, GRAIN, SHARES = range(2 * LINE, 2 * LINE + 6)
-# Each thread has a slot of one line: the next chunk of its share, two flags, and the lock that it
-# sleeps on.
+# Each thread has a slot of one line: the next chunk of its share, the last epoch in which it began
+# that share, two flags, and the lock that it sleeps on.
 WORKER_SLOTS = 3 * LINE
-NEXT_CHUNK, WORKING, ASLEEP, WAKE_UP_LOCK = range(4)
+NEXT_CHUNK, BEGUN, WORKING, ASLEEP, WAKE_UP_LOCK = range(5)
 
 # About 0.1 ms: bridges the gap between two calls, yet frees the core for other libraries' threads.
 _SPINS = 4096
@@ -53,8 +53,7 @@ def run_in_parallel(pool: Any, task: int, arguments: Any, count: int, grain: int
         pool[COUNT], pool[GRAIN], pool[SHARES] = count, grain, shares
         for thread in range(shares):
             pool[WORKER_SLOTS + thread * LINE + NEXT_CHUNK] = chunks * thread // shares
-        atomic_add(pool, EPOCH, 1)
-        _work(pool, 0)
+        _work(pool, 0, atomic_add(pool, EPOCH, 1) + 1)
         atomic_add(pool, EPOCH, 1)
         for thread in range(1, pool[THREADS]):
             _wait_for(pool, WORKER_SLOTS + thread * LINE)
@@ -78,7 +77,7 @@ def serve(pool: Any, thread: int) -> None:
             # waits for this thread or is seen to have closed it.
             atomic_exchange(pool, slot + WORKING, 1)
             if atomic_load(pool, EPOCH) == epoch and thread < pool[SHARES]:
-                _work(pool, thread)
+                _work(pool, thread, epoch)
                 idle = 0
             atomic_exchange(pool, slot + WORKING, 0)
         elif idle < _SPINS:
@@ -116,7 +115,7 @@ def held_lock() -> int:
 
 
 @jit.helper
-def _work(pool: Any, thread: int) -> None:
+def _work(pool: Any, thread: int, epoch: int) -> None:
     task, arguments = pool[TASK], pointer(pool[ARGUMENTS], np.int64)
     count, grain, shares = pool[COUNT], pool[GRAIN], pool[SHARES]
     chunks = (count + grain - 1) // grain
@@ -124,11 +123,14 @@ def _work(pool: Any, thread: int) -> None:
     for other in range(2 * thread + 1, min(2 * thread + 3, shares)):
         wake(pool, other)
     # Its own share first, which is in its cache from the last call; then what others have left.
+    atomic_exchange(pool, WORKER_SLOTS + thread * LINE + BEGUN, epoch)
     for turn in range(shares):
         share = (thread + turn) % shares
-        cursor, end = WORKER_SLOTS + share * LINE + NEXT_CHUNK, chunks * (share + 1) // shares
-        while atomic_load(pool, cursor) < end:
-            chunk = atomic_add(pool, cursor, 1)
+        slot, end = WORKER_SLOTS + share * LINE, chunks * (share + 1) // shares
+        # An owner who has begun does the last chunk sooner than another core could fetch it.
+        spared = 1 if turn and atomic_load(pool, slot + BEGUN) == epoch else 0
+        while atomic_load(pool, slot + NEXT_CHUNK) < end - spared:
+            chunk = atomic_add(pool, slot + NEXT_CHUNK, 1)
             if chunk < end:
                 call_task(task, arguments, chunk * grain, min(count, (chunk + 1) * grain), chunk)
 

@@ -199,10 +199,7 @@ def cut(plan: Any, nbytes: int, cache_bytes: int, is_new: bool) -> None:
     for field in range(STRIDES, STRIDES + plan[ARRAYS]):
         fills_vectors = first[field] == 0 or first[field] == width
         run_cost += max(width, _RUN_COST_BYTES // (first[EXTENT] if fills_vectors else 1))
-    chunks = runs * run_cost // _CHUNK_BYTES
-    # An even number of chunks suits two cores. A larger job gets larger chunks, since the
-    # hardware's prefetchers start again with each.
-    chunks = min(chunks + chunks % 2, MAX_CHUNKS) if chunks > 1 else 1
+    chunks = _chunk_count(runs * run_cost)
     if runs < chunks:  # in whole lines, so that all start equally aligned
         width = min(width, (nbytes - 1) // chunks + _LINE_BYTES & -_LINE_BYTES)
     runs = (runs - 1) // chunks + 1
@@ -214,6 +211,18 @@ def cut(plan: Any, nbytes: int, cache_bytes: int, is_new: bool) -> None:
     for index in range(plan[RANK]):
         tiles *= _steps_along(plan, index)
     plan[_TILES], plan[_GRAIN] = tiles, max(tiles // chunks, (tiles - 1) // MAX_CHUNKS + 1)
+
+
+@jit.helper
+def _chunk_count(cost_bytes: int) -> int:
+    """A power of two or a multiple of 16, which the usual numbers of cores share evenly.
+
+    A larger job gets larger chunks, since the hardware's prefetchers start again with each.
+    """
+    wanted, chunks = min(cost_bytes // _CHUNK_BYTES, MAX_CHUNKS), 1
+    while chunks < wanted:
+        chunks += min(chunks, 16)
+    return chunks
 
 
 @jit.helper
