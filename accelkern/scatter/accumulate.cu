@@ -28,21 +28,22 @@ __device__ inline Total* total_of(Bin bin, char* totals, const Plan& plan) {
     }
 }
 
-// Whether two blocks do better to read both their stretches, each with a window of its own: so it
-// is where the updates jump about, and many fall in each window. Both come to the same answer.
+// Whether two blocks do better to read both their stretches, and each to hold half of the bins: so
+// it is where the updates jump about, evenly over the halves. Both come to the same answer.
 __device__ inline bool should_pair(const Plan& plan, Input<Index> indices) {
     const Stretch both = Stretch::of_block(plan.count, 2);
     const int64 at = both.start + __umulhi(hash(threadIdx.x), uint32(both.stop - both.start - 1));
     const Bin bin = bin_of(indices[at], plan.bins), next = bin_of(indices[at + 1], plan.bins);
-    const bool jumps = (bin ^ next) >= WARP;
-    const int in_first = __syncthreads_count(jumps && bin < plan.rows);
-    const int in_second = __syncthreads_count(jumps && bin >= plan.rows && bin < 2 * plan.rows);
-    return min(in_first, in_second) >= BLOCK / 4;
+    const bool jumps = bin != NO_BIN && (bin ^ next) >= WARP;
+    const int in_first = __syncthreads_count(jumps && bin < plan.bins / 2);
+    const int in_second = __syncthreads_count(jumps && bin >= plan.bins / 2);
+    return min(in_first, in_second) >= BLOCK * 3 / 8;
 }
 
 // With COUNTS, the blocks count updates, and each stands for `scalar`.
 // The first `rows` bins are in shared memory, 2^shift times. With CACHES that is not all of them:
-// they are there once, behind a cache of 2^shift slots for the others.
+// they are there once, behind a cache of 2^shift slots for the others. A block of a pair has no
+// cache, and its half of the bins in that room.
 extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
     char* totals, const char* index_data,
 #if COUNTS
@@ -85,8 +86,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
     const uint32 shift = plan.shift;
 #endif
     const bool is_paired = PAIRS && should_pair(plan, indices);
-    const uint32 half = is_paired ? blockIdx.x % 2 : 0;
-    const Bin first_row = half * Bin(plan.rows);
+    const uint32 rows = is_paired ? (bins + 1) / 2 : plan.rows;
+    const Bin first_row = is_paired ? blockIdx.x % 2 * rows : 0;
     const Stretch stretch = Stretch::of_block(plan.count, is_paired ? 2 : 1);
     if (LISTS || (DESTINATION == Destination::out && gridDim.x > 1)) {
         if (plan.is_refused(call_id)) return;
@@ -95,13 +96,14 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
         if (block_finds_bad_index(stretch, indices, bins)) return plan.refuse(call_id);
     }
 
-    const uint32 slots = CACHES ? 1 << shift : 0;
+    const bool has_cache = CACHES && !is_paired;
+    const uint32 slots = has_cache ? 1 << shift : 0;
     Sum* const cached_sums = reinterpret_cast<Sum*>(room);
     Bin* const owners = reinterpret_cast<Bin*>(cached_sums + slots);
     const Cache cache{cached_sums, owners, shift};
     Sum* const window_sums = reinterpret_cast<Sum*>(owners + slots);
-    const Copies window{window_sums, uint32(plan.rows), CACHES ? 0 : shift};
-    if (CACHES) cache.clear();
+    const Copies window{window_sums, rows, CACHES ? 0 : shift};
+    if (has_cache) cache.clear();
     window.clear();
 
     __shared__ HotBins hot;
@@ -120,10 +122,8 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
         add_in_global(total_of(bin, totals, plan), term);
     };
     const auto add = [&](Bin bin, Sum term) {
-        // The first block of a pair has the first window's bins, and the second all others.
-        if (is_paired && (bin >= window.rows) != half) return;
         if (bin == NO_BIN || (any_hot && hot.add(bin, term))) return;
-        if (!CACHES || bin - first_row < window.rows) window.add(bin - first_row, term);
+        if (!CACHES || bin < window.rows) window.add(bin, term);
         else if (!cache.add(bin, term)) add_to_total(bin, term);
     };
 
@@ -148,14 +148,27 @@ extern "C" __global__ void __launch_bounds__(BLOCK, 1) NAME(
                 else if (item > 0) add(run_bin, run_sum);
                 run_bin = bin, run_sum = term;
             }
-            if (!is_paired) merge_across_warp(run_bin, run_sum);
+            merge_across_warp(run_bin, run_sum);
             add(run_bin, run_sum);
         }
     };
-    stretch.read_tiles<COUNTS>(indices, values, take);
+    // A pair meets every update twice, so it cannot afford to look for runs.
+    const auto take_own_half = [&](auto& index_packs, auto& value_packs, int length) {
+#pragma unroll
+        for (int each = 0; each < UNROLL * PACK; ++each) {
+            const int pack = each / PACK, item = each % PACK;
+            const Bin bin = bin_of(index_packs[pack].item[item], bins);
+            bad |= bin == NO_BIN;
+            if (bin - first_row >= rows || place_in_tile(pack, item) >= length) continue;
+            const Sum term = COUNTS ? Sum(1) : widened<Sum>(value_packs[pack].item[item]);
+            if (!any_hot || !hot.add(bin, term)) window.add(bin - first_row, term);
+        }
+    };
+    if (is_paired) stretch.read_tiles<COUNTS>(indices, values, take_own_half);
+    else stretch.read_tiles<COUNTS>(indices, values, take);
 
     if (__syncthreads_or(!DROPS && bad)) return plan.refuse(call_id);
     if (any_hot) hot.drain(add_to_total);
-    if (CACHES) cache.drain(add_to_total);
+    if (has_cache) cache.drain(add_to_total);
     window.drain([&](uint32 row, Sum sum) { add_to_total(first_row + row, sum); });
 }

@@ -7,7 +7,8 @@ from typing import Any
 
 from ..runtime import arguments, cuda, dispatch
 from . import cuda_sources as sources
-from .cuda_launches import starter
+from .cuda_launches import Start, starter
+from .cuda_routes import Out
 from .cuda_workspace import ReportingWorkspace, Workspace
 from .kinds import MOST_BINS, Kind
 
@@ -50,6 +51,7 @@ class _Scatter:
         self._word = kind.out.itemsize
         value_bytes = 0 if kind.values is None else kind.values.itemsize
         self._dense = kind.indices.itemsize, value_bytes, self._word
+        self._dropper = functools.lru_cache(maxsize=1024)(self._bind_dropper)
 
     def add_fast_path(self, given: tuple) -> Any:
         out, indices, values = given
@@ -57,24 +59,34 @@ class _Scatter:
         if out.ndim != 1 or not out._c_contiguous or memory.device_id != device or not nbytes:
             return None
         address = memory.ptr
-        if not self._are_dense(indices, values, device, address, address + nbytes):
+        indices_at = _dense_address(indices, device, address, nbytes)
+        if not indices_at:
             return None
         if self._has_one_value:
             values = arguments.scalar("values", values, out.dtype)
-        return self._add(out, indices, values, self._dense, address, device)
+        else:
+            is_alike = values.shape == indices.shape
+            values = _dense_address(values, device, address, nbytes)
+            if not (is_alike and values):
+                return None
+        shape = out.size, indices.size, self._dense, self._out_at(address)
+        return out if self._add(device, shape, address, indices_at, values) else None
 
     def add(self, out: Any, indices: Any, values: Any) -> Any:
-        strides = self._strides(indices, values, out.strides[0])
+        strides, address = self._strides(indices, values, out.strides[0]), out.data.ptr
+        shape = out.size, indices.size, strides, self._out_at(address | strides[2])
+        values = values if self._has_one_value else values.data.ptr
         with out.device as device:
-            return self._add(out, indices, values, strides, out.data.ptr | strides[2], device.id)
+            return out if self._add(device.id, shape, address, indices.data.ptr, values) else None
 
     def count_fast_path(self, given: tuple) -> Any:
         indices, weights, minlength = given
         if type(minlength) is not int or minlength < 0 or indices.ndim != 1:
             return None
         device = self._current_device()
-        if not self._are_dense(indices, weights, device, 0, 0):
-            return None
+        for array in (indices,) if self._has_one_value else (indices, weights):
+            if array.shape != indices.shape or not _dense_address(array, device, 0, 0):
+                return None
         return self._count(indices, weights, self._dense, minlength, device)
 
     def count(self, indices: Any, weights: Any, minlength: int) -> Any:
@@ -98,8 +110,7 @@ class _Scatter:
         if bins >= MOST_BINS:
             return None
         out = self._cupy.zeros(max(bins, minlength), self._kind.out)
-        unchecked = self._kind._replace(drops=True)  # every index has a bin by now
-        start = _shared_workspace(device).starter(unchecked, bins, count, strides, "atomic")
+        start = self._dropper(device, (bins, count, strides, "atomic"))  # every index has a bin
         start(out.data.ptr, indices.data.ptr, 1 if self._has_one_value else weights.data.ptr, 0)
         return out
 
@@ -110,38 +121,33 @@ class _Scatter:
     def _strides(self, indices: Any, values: Any, out_stride: int) -> tuple[int, int, int]:
         return indices.strides[0], 0 if self._has_one_value else values.strides[0], out_stride
 
-    def _are_dense(self, indices: Any, values: Any, device: int, start: int, stop: int) -> bool:
-        """Whether they have one shape, no gaps and aligned elements, outside those addresses."""
-        for array in (indices,) if self._has_one_value else (indices, values):
-            if not array._c_contiguous:
-                return False
-            memory = array.data
-            address = memory.ptr
-            if memory.device_id != device or address % array.itemsize:
-                return False
-            if start - array.nbytes < address < stop:
-                return False
-        return indices.size > 0 and (self._has_one_value or indices.shape == values.shape)
+    def _out_at(self, address_bits: int) -> Out:
+        return "atomic" if self._word >= 4 and not address_bits % self._word else "plain"
 
-    def _add(
-        self, out: Any, indices: Any, values: Any, strides: tuple, address_bits: int, device: int
-    ) -> Any:
-        """`out`, or None if an index is out of range and is not to be dropped."""
-        if not self._has_one_value:
-            values = values.data.ptr
-        elif type(values) is not self._total:
+    def _bind_dropper(self, device: int, shape: tuple) -> Start:
+        return _shared_workspace(device).starter(self._kind._replace(drops=True), *shape)
+
+    def _add(self, device: int, shape: tuple, out: int, indices: int, values: Any) -> bool:
+        """Takes the last arguments of `starter`, and those of a `Start`. False for a bad index."""
+        if self._has_one_value and type(values) is not self._total:
             values = values.astype(self._total)
-        given = out.data.ptr, indices.data.ptr, values
-        has_atomics = self._word >= 4 and not address_bits % self._word
-        shape = out.size, indices.size, strides, "atomic" if has_atomics else "plain"
         if self._kind.drops:
-            _shared_workspace(device).starter(self._kind, *shape)(*given, 0)
-            return out
+            self._dropper(device, shape)(out, indices, values, 0)
+            return True
         workspace, call_id = _borrow_workspace(device), next(_call_ids)
-        workspace.starter(self._kind, *shape)(*given, call_id)
+        workspace.starter(self._kind, *shape)(out, indices, values, call_id)
         workspace.indices_read.synchronize()
         is_refused = workspace.refused[0] == call_id
         if is_refused:  # the last kernels must see the id before the next call overwrites it
             self._cupy.cuda.get_current_stream().synchronize()
         _free_workspaces[device].append(workspace)
-        return None if is_refused else out
+        return not is_refused
+
+
+def _dense_address(array: Any, device: int, out_address: int, out_bytes: int) -> int:
+    """0 unless it has elements, which are aligned, have no gaps and lie outside `out`."""
+    memory, nbytes = array.data, array.nbytes
+    address = memory.ptr
+    if not (nbytes and array._c_contiguous) or memory.device_id != device:
+        return 0
+    return 0 if address % array.itemsize or -nbytes < address - out_address < out_bytes else address

@@ -58,7 +58,9 @@ class _Launches:
             accumulate((out, indices, values, call_id))
             record()
 
-        if self.kind.drops or self.route.blocks == 1:  # one block checks for itself
+        if self.kind.drops:
+            return lambda *given: accumulate(given)
+        if self.route.blocks == 1:  # one block checks for itself
             return alone
         check = self.bound(sources.check, (ADDRESS,), self.workspace.survey_blocks(self.count))
 

@@ -28,9 +28,9 @@ SMALL_SCRATCH_BYTES = 8 << 20
 # block takes the smaller number where a window of bins needs the shared memory, or where a short
 # call would spend longer on clearing and draining the slots than they save.
 _FEW_SLOTS, _MANY_SLOTS = 2048, 8192
-# Two blocks may share their updates where the bins fill at most this many windows, and where so
-# many updates repay the sample that decides it.
-_PAIRED_WINDOWS, _FEWEST_PAIRED = 2.5, 4 << 20
+# Two blocks may split the bins between them where one could hold no more than this share, and
+# where so many updates repay draining twice the bins. See should_pair in accumulate.cu.
+_MOST_SHARE_UNPAIRED, _FEWEST_PAIRED = 0.7, 4 << 20
 # The most shared memory for copies of a small window, which spare the threads each other's atomics.
 _COPIES_BYTES = 64 << 10
 
@@ -133,7 +133,8 @@ def _into_out(kind: Kind, bins: int, count: int, gpu: Gpu) -> Route:
         rows, slots = 0, max(slots, min(room // slot_bytes, _MANY_SLOTS, count // (8 * blocks)))
     shift = slots.bit_length() - 1
     shared_bytes = (slot_bytes << shift) + rows * sum_bytes
-    pairs = bins <= _PAIRED_WINDOWS * rows and _FEWEST_PAIRED <= count < 2**31 and blocks % 2 == 0
+    halves_fit = -(-bins // 2) * sum_bytes <= shared_bytes and blocks % 2 == 0
+    pairs = halves_fit and rows <= _MOST_SHARE_UNPAIRED * bins and _FEWEST_PAIRED <= count < 2**31
     variant = Variant("out", True, bin_type, pairs=pairs)
     return Route(variant, blocks, shared_bytes, rows=rows, shift=shift)
 

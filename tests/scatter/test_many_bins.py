@@ -101,8 +101,19 @@ def test_a_call_with_no_room_for_lists_does_without():
     """)
 
 
-@pytest.mark.parametrize(("bins", "dtype"), [(110_000, "float32"), (50_000, "int64")])
-def test_bins_that_fill_the_shared_memory_of_two_blocks(xp, bins, dtype):
+@pytest.mark.parametrize("has_hot_bins", [False, True])
+@pytest.mark.parametrize(
+    ("bins", "dtype"), [(100_001, "float32"), (50_000, "int64"), (90_000, "int16")]
+)
+def test_bins_that_fill_the_shared_memory_of_two_blocks(xp, bins, dtype, has_hot_bins):
     indices, out = draw_indices("uniform", bins, 4_500_001), draw_values(bins, dtype)
-    indices[::50] = -3
+    if has_hot_bins:
+        indices[::50], indices[7::50] = -3, 5
     assert_adds_like_numpy(xp, out, indices, draw_values(indices.size, dtype))
+    assert_adds_like_numpy(xp, out, indices, 2)
+
+    indices[-1], target = bins, put(xp, out)
+    with pytest.raises(IndexError):
+        ak.scatter_add(target, put(xp, indices), 2)
+    ak.scatter_add(target, put(xp, indices), 2, mode="drop")
+    assert_same_bits(target, added_at(out, indices[:-1], 2))

@@ -142,6 +142,14 @@ def test_scalars_take_the_arrays_dtype(xp, s):
     assert_same_bits(ak.scale(put(xp, a), s), np.float32(s) * a)
 
 
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_scalars_are_rounded_as_numpy_rounds_them(xp, dtype):
+    ones, ties = np.ones(3, dtype), [1 + 2.0**-bits + 2.0**-40 for bits in (8, 11, 24)]
+    with np.errstate(over="ignore"):
+        for s in [0.1, *ties, 1e-7, 1e-40, -0.0, 2049, 2**24 + 1, 7e4, 1e39]:
+            assert_same_bits(ak.scale(put(xp, ones), s), ones * ones.dtype.type(float(s)))
+
+
 def test_integer_scalars_keep_all_their_bits(xp):
     assert ak.scale(xp.ones(3, np.uint64), 2**64 - 1).tolist() == [2**64 - 1] * 3
     assert ak.scale(xp.ones(3, np.int8), -2.0).tolist() == [-2] * 3
