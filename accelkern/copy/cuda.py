@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..runtime import cuda, dispatch, layout
+from ..runtime import cuda, cuda_launch, cuda_tiles, dispatch, layout
+from ..runtime.cuda_launch import ADDRESS
 from ..runtime.layout import Axis, Shape, Strides
 from . import driver
 from .geometry import Rows, is_plain, rows_of
@@ -56,14 +57,9 @@ def plan(rows: Rows, out_address: int, src_address: int) -> Plan:
     starts = out_address + rows.offsets[0], src_address + rows.offsets[1]
     strides = [stride for axis in rows.axes for stride in axis.strides]
     word = math.gcd(_VECTOR_BYTES, rows.nbytes, *starts, *strides)
-    if word == rows.nbytes and len(rows.axes) > 1:
-        first, *others = rows.axes
-        second = min(others, key=lambda axis: abs(axis.strides[1]) or math.inf)
-        others.remove(second)
-        tile = 64 if word <= 4 else 32
-        is_transposed = 0 < abs(second.strides[1]) < abs(first.strides[1])
-        if is_transposed and min(first.extent, second.extent) >= tile // 2:
-            return _tiles_plan(rows, [first, second, *others], tile)
+    if word == rows.nbytes and (tiles := cuda_tiles.tiles_for(rows.axes, word)):
+        variant = Variant(word, len(rows.axes), tiles.side)
+        return Plan(variant, tiles.blocks, [*rows.offsets, *tiles.words])
     return _rows_plan(rows, starts, word)
 
 
@@ -100,22 +96,13 @@ def _rows_plan(rows: Rows, starts: tuple[int, int], word: int) -> Plan:
     return Plan(variant, -(-count // (variant.block * variant.unroll)), words)
 
 
-def _tiles_plan(rows: Rows, axes: list[Axis], tile: int) -> Plan:
-    steps = [-(-axis.extent // tile) for axis in axes[:2]] + [axis.extent for axis in axes[2:]]
-    words = [*rows.offsets, axes[0].extent, axes[1].extent]
-    for count, axis in zip(steps, axes, strict=True):
-        words += [*cuda.divisor(count), *axis.strides]
-    return Plan(Variant(rows.nbytes, len(axes), tile), math.prod(steps), words)
-
-
 class _Route(NamedTuple):
     # The distances from `src` to `out` between which their bytes may overlap.
     nearest: int
     farthest: int
-    # Either the driver's copy, or a launch and the kernel's Plan struct.
+    # Either the driver's copy or a kernel.
     start: driver.Start | None
     launch: Any = None
-    table: Any = None
 
 
 @cuda.cached_plans
@@ -135,8 +122,8 @@ def _route(
         if rows.width * rows.height <= most:
             return _Route(*distances, rows.starter(driver.ON_DEVICE))
     variant, blocks, words = plan(rows_of(shape, out, src, itemsize), to, from_)
-    launch = cuda.bound(_kernel(variant), blocks, variant.block)
-    return _Route(*distances, None, launch, cuda.struct(*words))
+    launch = cuda_launch.bound(_kernel(variant), blocks, variant.block, [ADDRESS, ADDRESS, words])
+    return _Route(*distances, None, launch)
 
 
 @functools.cache
@@ -162,13 +149,13 @@ def compiled() -> dispatch.Compiled:
         route = _route(shape, out.strides, src.strides, src.dtype, to_bits, from_bits, device)
         if route is None:
             return None
-        nearest, farthest, start, launch, table = route
+        nearest, farthest, start, launch = route
         if nearest < to - from_ < farthest:
             return None
         if start:
             start(to, from_, current_stream().ptr)
         else:
-            launch((out, src, table))
+            launch((to, from_))
         return out
 
     def run(src: Any, out: Any) -> Any:

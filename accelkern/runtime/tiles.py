@@ -73,7 +73,10 @@ def _pitch(plan: Any, index: int) -> int:
 
 @jit.helper
 def describe(plan: Any, arrays: Any, count: int) -> int:
-    """Write the fewest axes that walk the first array forwards; returns the bytes of one array."""
+    """Write the fewest axes that walk the first array forwards; returns the bytes of that array.
+
+    The others must broadcast to its shape.
+    """
     first = cpython.as_array(arrays[0])
     plan[ARRAYS], extents, nbytes, rank = count, first.extents, cpython.itemsize(first.dtype), 1
     axis_of(plan, 0)[EXTENT] = nbytes
@@ -86,7 +89,9 @@ def describe(plan: Any, arrays: Any, count: int) -> int:
         axis, is_backwards = axis_of(plan, rank), first.strides[index] < 0
         axis[EXTENT] = extents[index]
         for array in range(count):
-            stride = cpython.as_array(arrays[array]).strides[index]
+            its = cpython.as_array(arrays[array])
+            its_index = index + its.rank - first.rank
+            stride = its.strides[its_index] if its_index >= 0 and its.extents[its_index] > 1 else 0
             plan[STARTS + array] += stride * (extents[index] - 1) if is_backwards else 0
             axis[STRIDES + array] = -stride if is_backwards else stride
         nbytes, place, rank = nbytes * extents[index], rank, rank + 1
@@ -194,10 +199,7 @@ def cut(plan: Any, nbytes: int, cache_bytes: int, is_new: bool) -> None:
     for field in range(STRIDES, STRIDES + plan[ARRAYS]):
         fills_vectors = first[field] == 0 or first[field] == width
         run_cost += max(width, _RUN_COST_BYTES // (first[EXTENT] if fills_vectors else 1))
-    chunks = runs * run_cost // _CHUNK_BYTES
-    # An even number of chunks suits two cores. A larger job gets larger chunks, since the
-    # hardware's prefetchers start again with each.
-    chunks = min(chunks + chunks % 2, MAX_CHUNKS) if chunks > 1 else 1
+    chunks = _chunk_count(runs * run_cost)
     if runs < chunks:  # in whole lines, so that all start equally aligned
         width = min(width, (nbytes - 1) // chunks + _LINE_BYTES & -_LINE_BYTES)
     runs = (runs - 1) // chunks + 1
@@ -209,6 +211,18 @@ def cut(plan: Any, nbytes: int, cache_bytes: int, is_new: bool) -> None:
     for index in range(plan[RANK]):
         tiles *= _steps_along(plan, index)
     plan[_TILES], plan[_GRAIN] = tiles, max(tiles // chunks, (tiles - 1) // MAX_CHUNKS + 1)
+
+
+@jit.helper
+def _chunk_count(cost_bytes: int) -> int:
+    """A power of two or a multiple of 16, which the usual numbers of cores share evenly.
+
+    A larger job gets larger chunks, since the hardware's prefetchers start again with each.
+    """
+    wanted, chunks = min(cost_bytes // _CHUNK_BYTES, MAX_CHUNKS), 1
+    while chunks < wanted:
+        chunks += min(chunks, 16)
+    return chunks
 
 
 @jit.helper

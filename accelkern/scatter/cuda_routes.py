@@ -28,6 +28,9 @@ SMALL_SCRATCH_BYTES = 8 << 20
 # block takes the smaller number where a window of bins needs the shared memory, or where a short
 # call would spend longer on clearing and draining the slots than they save.
 _FEW_SLOTS, _MANY_SLOTS = 2048, 8192
+# Two blocks may split the bins between them where one could hold no more than this share, and
+# where so many updates repay draining twice the bins. See should_pair in accumulate.cu.
+_MOST_SHARE_UNPAIRED, _FEWEST_PAIRED = 0.7, 4 << 20
 # The most shared memory for copies of a small window, which spare the threads each other's atomics.
 _COPIES_BYTES = 64 << 10
 
@@ -47,8 +50,8 @@ _CROWDED = 4
 # Each sampled update is a vote for its bucket. This many may be chance, and show no crowd.
 _CHANCE_VOTES = 10
 
-# What `out` allows. "new" is bincount's, which has atomics and whose indices have been checked.
-Out = Literal["new", "atomic", "plain"]
+# Whether atomics can add to `out`.
+Out = Literal["atomic", "plain"]
 
 
 class Gpu(NamedTuple):
@@ -83,17 +86,14 @@ def choose_route(
     kind: Kind, bins: int, count: int, out: Out, gpu: Gpu, may_list: bool = True
 ) -> Route:
     direct = _into_out(kind, bins, count, gpu)
-    if out == "new":
-        return direct
     total_bytes = sources.total_dtype(kind).itemsize
     scratch_bytes, has_atomics = bins * total_bytes, out == "atomic"
     is_listed = may_list and _lists_pay(bins, count, scratch_bytes, has_atomics, gpu)
     if is_listed and (listing := _with_lists(direct, kind, bins, count, has_atomics, gpu)):
         return listing
     # Scratch memory is cleared, read and added to `out`; the other way reads the indices twice.
-    if has_atomics and count * kind.indices.itemsize <= max(
-        _CHECKED_INDEX_BYTES, 4 * scratch_bytes
-    ):
+    checked_bytes = 0 if kind.drops else count * kind.indices.itemsize
+    if has_atomics and checked_bytes <= max(_CHECKED_INDEX_BYTES, 4 * scratch_bytes):
         return direct
 
     into, slots, blocks = "scratch", bins, direct.blocks
@@ -108,7 +108,7 @@ def choose_route(
         blocks=blocks,
         scratch_bytes=scratch_bytes,
         slots=slots,
-        keeps_scratch=scratch_bytes <= SMALL_SCRATCH_BYTES,
+        keeps_scratch=scratch_bytes <= SMALL_SCRATCH_BYTES and not kind.drops,
     )
 
 
@@ -133,7 +133,10 @@ def _into_out(kind: Kind, bins: int, count: int, gpu: Gpu) -> Route:
         rows, slots = 0, max(slots, min(room // slot_bytes, _MANY_SLOTS, count // (8 * blocks)))
     shift = slots.bit_length() - 1
     shared_bytes = (slot_bytes << shift) + rows * sum_bytes
-    return Route(Variant("out", True, bin_type), blocks, shared_bytes, rows=rows, shift=shift)
+    halves_fit = -(-bins // 2) * sum_bytes <= shared_bytes and blocks % 2 == 0
+    pairs = halves_fit and rows <= _MOST_SHARE_UNPAIRED * bins and _FEWEST_PAIRED <= count < 2**31
+    variant = Variant("out", True, bin_type, pairs=pairs)
+    return Route(variant, blocks, shared_bytes, rows=rows, shift=shift)
 
 
 def _lists_pay(bins: int, count: int, scratch_bytes: int, has_atomics: bool, gpu: Gpu) -> bool:

@@ -29,6 +29,7 @@ class Variant(NamedTuple):
     caches: bool  # whether some bins do not fit in shared memory
     bin: str
     lists: bool = False  # see buckets.cuh
+    pairs: bool = False  # see should_pair in accumulate.cu
 
 
 def total_dtype(kind: Kind) -> np.dtype:
@@ -65,6 +66,7 @@ def _source(file: str, job: str, kind: Kind, variant: Variant, **macros: object)
         INDEX=kind.indices.name,
         VALUE=_value_dtype(kind).name,
         COUNTS=int(kind.values is None),
+        DROPS=int(kind.drops),
         SUM=sum_dtype(kind).name,
         TOTAL=total_dtype(kind).name,
         BIN=variant.bin,
@@ -85,6 +87,7 @@ def accumulate(kind: Kind, variant: Variant) -> cuda.Source:
         INTO=variant.into,
         CACHES=int(variant.caches),
         LISTS=int(variant.lists),
+        PAIRS=int(variant.pairs),
         STATIC_BYTES=hot_bins_bytes(kind, variant.bin),
         BLOCK=BLOCK,
         PACK=pack,
@@ -105,6 +108,7 @@ def _survey(index: np.dtype, bin_type: str, finds_largest: bool) -> cuda.Source:
         _FOLDER / "survey.cu",
         f"accelkern_scatter_{'largest' if finds_largest else 'check'}",
         FINDS_LARGEST=int(finds_largest),
+        DROPS=0,
         INDEX=index.name,
         BIN=bin_type,
         BLOCK=BLOCK,

@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 import accelkern as ak
@@ -29,6 +31,20 @@ def test_work_follows_the_current_stream_and_waits_for_no_other(cupy):
     assert not other.done
 
 
+def test_new_threads_share_a_kernel_and_keep_their_own_arguments(cupy):
+    ones, totals = cupy.ones(1000), cupy.zeros((4, 1000))
+    ak.nstream(totals[0], ones, ones, -1)
+
+    def work(total, s):
+        for _ in range(300):
+            ak.nstream(total, ones, ones, s)
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(work, list(totals), range(4)))
+    cupy.cuda.Device().synchronize()
+    assert totals.tolist() == [[300 * (1 + s)] * 1000 for s in range(4)]
+
+
 def test_arrays_on_another_device(cupy):
     if cupy.cuda.runtime.getDeviceCount() < 2:
         pytest.skip("needs two GPUs")
@@ -37,5 +53,5 @@ def test_arrays_on_another_device(cupy):
         there = cupy.ones(100)
     result = ak.add(there, there)
     assert result.device.id == 1 and result.tolist() == [2] * 100
-    with pytest.raises(ValueError, match=r"device 0 but b is a CuPy array on device 1"):
+    with pytest.raises(ValueError, match=r"GPU 0 but b is an array on GPU 1"):
         ak.add(here, there)
