@@ -78,9 +78,9 @@ class Settings:
         threshold, estimates = self.threshold(so_far.case), [two.estimate() for two in sound]
         # Only fresh pairs can settle a large change, and each of them can be rough.
         is_large = all(abs(each.value) > 2 * threshold + 6 * each.error for each in estimates)
-        if turns < _FEWEST_TURNS:
-            return is_large and is_late
         is_precise = all(each.error < self.precision * threshold for each in estimates)
+        if turns < _FEWEST_TURNS:
+            return is_late and (is_large or (is_precise and turns > 2))
         return is_late or is_precise or (is_large and self.has_luck)
 
 
@@ -127,7 +127,7 @@ class Experiment:
         screens = defaultdict(list)
         for case, (screen, *_) in self._seen.items():
             if not screen.has_problem and case.repeats:
-                screens[_guess_luck(case)].append(screen.estimate().value)
+                screens[_guess_luck(case)].append(screen.estimate())
         self._luck = {guess: inference.typical_luck(seen, guess) for guess, seen in screens.items()}
 
     def _confirm(self) -> None:

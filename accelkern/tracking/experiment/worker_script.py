@@ -47,7 +47,7 @@ _CLOSED = 77
 _TURN: dict[str, Any] = {"repeat": (1, 1000, 0.001), "sample_time": 0.0004, "min_run_count": 1}
 _QUICK = {"number": 1, "repeat": 1, "warmup_time": 0}
 _FIRST_TURN_WARM_UP_SECONDS = 0.003
-_SHORT_SAMPLE_SECONDS, _CHEAP_SET_UP_SECONDS = 0.002, 0.003
+_SHORT_SAMPLE_SECONDS, _CHEAP_SET_UP_SECONDS = 0.002, 0.03
 _COLD_SECONDS = 1e-4
 # Calls that get this much quicker than the calibration found are calibrated again.
 _WARMED_UP = 4
@@ -245,7 +245,8 @@ class Requests:
         is_cheap = (time.perf_counter() - started) / len(samples) < _CHEAP_SET_UP_SECONDS
         repeat = (3 if is_short and is_cheap else 1, *_TURN["repeat"][1:])
         self._next_turn = {**settings, "warmup_time": 0, "number": calls, "repeat": repeat}
-        return statistics.median(samples[1:] or samples), calls
+        # A disturbance only ever adds time, so of two samples the lower is the better.
+        return statistics.median_low(samples[1:] or samples), calls
 
     def _repeats_alike(self) -> bool:
         """Whether calls do the same work without a new set-up, which would crowd a profile."""

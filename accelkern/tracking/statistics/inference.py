@@ -67,12 +67,15 @@ def across_pairs(ratios: Sequence[float], luck: float | None = None) -> Estimate
     return Estimate(statistics.fmean(kept), math.sqrt(variance / len(kept)), freedom)
 
 
-def typical_luck(screens: Sequence[float], guess: float) -> float:
-    """The deviation of one pair's ratio, from like cases, most of which have not changed."""
-    seen = _MAD_TO_DEVIATION * statistics.median_low(map(abs, screens)) if screens else guess
-    seen = min(seen, 3 * guess)  # more than that is a change to most cases, not luck
-    weights = _GUESS_WEIGHT, len(screens)
-    return math.sqrt(statistics.fmean([guess**2, seen**2], weights))
+def typical_luck(screens: Sequence[Estimate], guess: float) -> float:
+    """The deviation of one pair's ratio, from like cases, most of which have not changed.
+
+    The part of their spread that their own samples explain is not luck.
+    """
+    excess = [(_MAD_TO_DEVIATION * each.value) ** 2 - each.error**2 for each in screens]
+    seen = max(statistics.median_low(excess), 0) if screens else guess**2
+    seen = min(seen, (3 * guess) ** 2)  # more than that is a change to most cases, not luck
+    return math.sqrt(statistics.fmean([guess**2, seen], [_GUESS_WEIGHT, len(screens)]))
 
 
 class Judgement(NamedTuple):

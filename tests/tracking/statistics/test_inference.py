@@ -59,9 +59,13 @@ def test_quiet_cases_are_unchanged_and_wild_ones_too_noisy():
 
 
 def test_luck_is_learnt_from_the_suite_but_not_from_a_change_to_all_of_it():
-    screens = list(np.random.default_rng(0).normal(0, 0.02, 400))
-    assert inference.typical_luck(screens, 0.01) == pytest.approx(0.02, rel=0.15)
-    assert inference.typical_luck([0.7] * 400, 0.01) <= 0.03
+    def luck(values, error):
+        return inference.typical_luck([inference.Estimate(v, error, 5) for v in values], 0.01)
+
+    values = np.random.default_rng(0).normal(0, 0.025, 1000)
+    assert luck(values, 0) == pytest.approx(0.025, rel=0.15)
+    assert luck(values, 0.02) == pytest.approx(0.015, rel=0.25)
+    assert luck([0.7] * 400, 0) <= 0.03
 
 
 def test_intervals_cover_the_truth_as_often_as_they_say():
