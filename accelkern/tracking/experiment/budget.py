@@ -15,6 +15,7 @@ class Doubt(enum.Enum):
 
     # The case could hide no more than twice its threshold.
     SLIGHT = 3.0, 0.3
+    # It could hide more, or it points to a gain.
     WIDE = 20.0, 2.0
     # It points to a slowdown, or it failed on base.
     URGENT = 60.0, 8.0
@@ -24,10 +25,10 @@ def doubt_of(outcome: Outcome, is_widespread: bool) -> Doubt:
     """`is_widespread`: so many cases are undecided that the change might get no verdict."""
     if outcome.is_alarming or outcome.change is None:
         return Doubt.URGENT
-    is_wide = outcome.change + outcome.margin > 2 * outcome.threshold
-    return (
-        Doubt.WIDE if outcome.verdict == TOO_NOISY and (is_wide or is_widespread) else Doubt.SLIGHT
-    )
+    upper = outcome.change + outcome.margin
+    if outcome.verdict == TOO_NOISY and (upper > 2 * outcome.threshold or is_widespread):
+        return Doubt.WIDE
+    return Doubt.WIDE if upper < -outcome.threshold / 2 else Doubt.SLIGHT
 
 
 class Budget:

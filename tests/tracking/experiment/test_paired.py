@@ -212,3 +212,9 @@ def test_by_default_a_slight_doubt_gets_less_time_than_a_wide_one(monkeypatch):
     cases = [case(name) for name in ("slight", "wide", *"abcdefgh")]
     slight, wide, *_ = Experiment(Fake(1), Fake(figure), Settings()).run(cases)
     assert slight.verdict == "too noisy" and slight.pairs < wide.pairs
+
+
+def test_a_gain_gets_the_time_to_be_confirmed(monkeypatch):
+    clock = itertools.count(step=0.2)
+    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
+    assert outcome(1, 0.8).verdict == "faster"
