@@ -1,6 +1,7 @@
 """Builds commits as the project says, each into a layer of its own, and keeps the latest."""
 
 import dataclasses
+import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -43,16 +44,14 @@ class Builder:
     def __post_init__(self) -> None:
         self._root = self.environment.layer.prefix
         self._cache = Cache(self._root / "commits", max(self.recipe.builds_kept, _FEWEST_KEPT))
-        self._targets: dict[str | None, Target] = {}
+        # Only the latest are remembered, since a target keeps its layers from being deleted.
+        self._latest_targets = functools.lru_cache(_FEWEST_KEPT)(self._attempted)
         self._with_cupy = False
         self._harness = tools.copy_harness(self.suite, self._root / "harness")
 
     def target(self, commit: str | None) -> Target:
         """A commit, or with None the working tree, ready to be measured."""
-        target = self._targets.pop(commit, None) or self._attempted(commit)
-        # Only the latest are remembered, since a target keeps its layers from being deleted.
-        self._targets = dict([*self._targets.items(), (commit, target)][-_FEWEST_KEPT:])
-        return target
+        return self._latest_targets(commit)
 
     def _attempted(self, commit: str | None) -> Target:
         for _ in range(_ATTEMPTS):
@@ -116,6 +115,8 @@ class Builder:
     def _make_wheel(self, commit: str | None, folder: Path) -> None:
         (folder / "wheel").mkdir(parents=True)
         self.git.export(commit, folder / "project", without=self._root.parents[1])
+        if commit:
+            self.git.export_submodules(commit, folder / "project")
         isolation = " --no-build-isolation" if tools.uses_host_packages() else ""
         lines = [_DEFAULT_BUILD + isolation] if self.recipe.build is None else self.recipe.build
         self._run(lines, self.environment.layer, commit, folder)

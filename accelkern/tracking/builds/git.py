@@ -153,16 +153,18 @@ class Git:
                 shutil.copy2(file, target, follow_symlinks=False)
         elif copy.bytes_of("checkout", "--force", commit) is None:
             raise UserError(f"git cannot check {commit[:8]} out into {folder}.")
-        elif (folder / ".gitmodules").exists():
-            self._export_submodules(commit, copy)
 
-    def _export_submodules(self, commit: str, copy: "Git") -> None:
-        """From this checkout where it has their commits, and else from their remotes."""
+    def export_submodules(self, commit: str, folder: Path) -> None:
+        """Into an export: from this checkout where it has their commits, and else from remotes."""
+        copy = Git(folder)
+        if not (folder / ".gitmodules").exists():
+            return
         for entry in self.text_of("ls-tree", "-rz", commit).split("\0"):
             if found := re.fullmatch(r"160000 commit (\w+)\t(.*)", entry):
                 wanted, local = found[1], Git(self.folder / found[2])
                 if (local.folder / ".git").exists() and local.text_of("cat-file", "-t", wanted):
-                    local.export(wanted, copy.folder / found[2])
+                    local.export(wanted, folder / found[2])
+                    local.export_submodules(wanted, folder / found[2])
         origin = self.text_of("remote", "get-url", "origin") or str(self.folder)
         copy.bytes_of("remote", "set-url", "origin", origin)  # submodules may be relative to it
         update = "submodule", "update", "--init", "--recursive"

@@ -11,8 +11,10 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Container, Mapping, Sequence
+from importlib.metadata import PathDistribution
 from pathlib import Path
 from typing import Self
 
@@ -59,6 +61,20 @@ class Layer:
     def own_packages(self) -> dict[str, str]:
         return {name: info.stem.split("-")[1] for name, info in self._infos().items()}
 
+    def own_requirements(self) -> list[str]:
+        """What its own packages require."""
+        return [
+            line
+            for info in self._infos().values()
+            for line in PathDistribution(info).requires or ()
+        ]
+
+    def empty(self) -> None:
+        for path in (
+            path for site in self.sites for path in site.iterdir() if not self.is_own(path)
+        ):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+
     def versions(self) -> dict[str, str]:
         """As `packages`, but one that came from a URL also says which file or commit it is."""
         if not self.below:  # the same for all commits
@@ -79,18 +95,18 @@ class Layer:
 
         Python takes a package with an `__init__.py` from one folder alone.
         """
-        (site,) = self.sites
-        for lower in (each for layer in self.stack[1:] for each in layer.sites):
-            shared = tuple(
-                f"{package.name}/"
-                for package in site.iterdir()
-                if (lower / package.name).is_dir()
-                and any((each / package.name / "__init__.py").exists() for each in (site, lower))
-            )
-            others = (i for i in lower.glob("*.dist-info") if shared and _name_of(i) != project)
-            for name in (name for info in others for name in _files_of(info)):
-                if name.startswith(shared) and not name.endswith(".pyc"):
-                    _link(site / name, lower / name)
+        (site,), seen = self.sites, {project}
+        packages = [each.name for each in site.iterdir() if each.is_dir()]
+        for layer in self.stack[1:]:
+            for name, info in layer._infos().items():
+                lower = info.parent
+                shared = tuple(
+                    f"{each}/" for each in packages if _is_split(site / each, lower / each)
+                )
+                for file in _files_of(info) if shared and name not in seen else ():
+                    if file.startswith(shared) and not file.endswith(".pyc"):
+                        _link(site / file, lower / file)
+                seen.add(name)
 
     def is_own(self, file: Path) -> bool:
         """Whether the file is part of the virtual environment, and was not installed into it."""
@@ -147,6 +163,10 @@ def _files_of(info: Path) -> list[str]:
     record = info / "RECORD"
     lines = record.read_text("utf-8").splitlines() if record.exists() else []
     return [row[0] for row in csv.reader(lines) if row]
+
+
+def _is_split(*folders: Path) -> bool:
+    return all(map(Path.is_dir, folders)) and any((f / "__init__.py").exists() for f in folders)
 
 
 def _origin(info: Path) -> str:

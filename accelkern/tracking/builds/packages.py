@@ -35,16 +35,27 @@ class Packages:
             else:
                 self._pip(layer, ["install", *requirements], pins)
 
-        def fill(layer: Layer) -> None:
-            """A package that the change does not touch must not move to a release made since."""
-            last = self._cache("dependencies").latest_record()
-            pins = last and wheels.unaffected(last["versions"], last["requirements"], requirements)
+        def prefer(layer: Layer, pins: Mapping[str, str]) -> None:
             try:
-                attempt(layer, pins or {})
+                attempt(layer, pins)
             except Failed:
                 if not pins:
                     raise
                 attempt(layer, {})
+
+        def fill(layer: Layer) -> None:
+            """A package that the change does not touch must not move to a release made since."""
+            last = self._cache("dependencies").latest_record()
+            versions, before = (last["versions"], last["requirements"]) if last else ({}, [])
+            pins = wheels.allowed(versions, requirements)
+            prefer(layer, pins)
+            # Only now is it known what the dependencies themselves require.
+            after = [*requirements, *layer.own_requirements()]
+            if freed := wheels.with_other_ceilings(
+                pins.keys() & layer.own_packages(), before, after
+            ):
+                layer.empty()
+                prefer(layer, {name: pins[name] for name in pins.keys() - freed})
 
         return self._layer(self.environment.layer, "dependencies", requirements, fill)
 
@@ -81,7 +92,8 @@ class Packages:
         if is_new:
             self.say(f"Installing {', '.join(requirements)}")
             fill(layer)
-            cache.finish(place, {"requirements": requirements, "versions": layer.own_packages()})
+            every = [*requirements, *layer.own_requirements()]
+            cache.finish(place, {"requirements": every, "versions": layer.own_packages()})
         cache.use(layer)
         return layer
 

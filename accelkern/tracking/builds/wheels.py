@@ -1,16 +1,18 @@
-"""What is read from a project's wheel."""
+"""A project's wheel, and what its requirements mean for the versions of packages."""
 
+import contextlib
 import email
 import os
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 from installer import install as unpack
 from installer.destinations import SchemeDictionaryDestination
 from installer.sources import WheelFile
 from installer.utils import get_launcher_kind
-from packaging.requirements import Requirement
+from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from .layers import Layer, run
@@ -29,28 +31,37 @@ def requirements(wheel: Path) -> list[str]:
     return sorted(line for line in declared if "extra ==" not in line)
 
 
-def unaffected(
-    versions: Mapping[str, str], before: Sequence[str], after: Sequence[str]
-) -> dict[str, str]:
-    """Of the versions chosen for `before`, those that `after` gives no reason to move."""
-    old, new = (list(map(Requirement, lines)) for lines in (before, after))
-
-    def stays(name: str, version: str) -> bool:
-        is_allowed = all(version in each.specifier for each in _on(name, new))
-        return is_allowed and _ceilings(_on(name, old)) == _ceilings(_on(name, new))
-
-    return {name: version for name, version in versions.items() if stays(name, version)}
+def allowed(versions: Mapping[str, str], requirements: Sequence[str]) -> dict[str, str]:
+    by_name = _by_name(requirements)
+    return {
+        name: version
+        for name, version in versions.items()
+        if all(version in each.specifier for each in by_name[name])
+    }
 
 
-def _on(name: str, requirements: list[Requirement]) -> list[Requirement]:
-    return [each for each in requirements if canonicalize_name(each.name) == name]
+def with_other_ceilings(
+    names: Iterable[str], before: Sequence[str], after: Sequence[str]
+) -> set[str]:
+    """The packages that something else keeps from their newest release than before, or nothing."""
+
+    def ceilings(requirements: list[Requirement]) -> set[str]:
+        bounds = (bound for each in requirements for bound in each.specifier)
+        urls = {each.url for each in requirements if each.url}
+        return urls | {str(bound) for bound in bounds if bound.operator not in (">", ">=")}
+
+    old, new = _by_name(before), _by_name(after)
+    return {name for name in names if ceilings(old[name]) != ceilings(new[name])}
 
 
-def _ceilings(requirements: list[Requirement]) -> set[str]:
-    """All that keeps pip from choosing the newest release."""
-    bounds = (bound for each in requirements for bound in each.specifier)
-    urls = {each.url for each in requirements if each.url}
-    return urls | {str(bound) for bound in bounds if bound.operator not in (">", ">=")}
+def _by_name(lines: Sequence[str]) -> dict[str, list[Requirement]]:
+    """Without those of extras, and those that only an old pip can read."""
+    found: dict[str, list[Requirement]] = defaultdict(list)
+    for line in (line for line in lines if "extra ==" not in line):
+        with contextlib.suppress(InvalidRequirement):
+            requirement = Requirement(line)
+            found[canonicalize_name(requirement.name)].append(requirement)
+    return found
 
 
 def install(wheel: Path, layer: Layer) -> None:

@@ -27,7 +27,7 @@ from . import bench, suite
 # Comparisons that one run spends on what the history is unsure of.
 MOST_DOUBTS = 8
 # Stands for what a first commit, which has no parent, has been compared in.
-_EVERY_CASE = "*"
+_EVERY_CASE, _EVERY_ENVIRONMENT = "*", ""
 # A failure may pass, so a case is compared this often before its failure is final.
 _TRIES = 2
 # How far behind the newest measured commit one that was missed is still made up for.
@@ -78,7 +78,7 @@ class HistoryJob:
             cases = runner.cases(builders[0], commits[::-1], self.chosen) if commits else []
             for builder in builders:
                 name = builder.environment.name
-                done = {c: compared[c, name] | compared[c, ""] for c in commits}
+                done = {c: compared[c, name] | compared[c, _EVERY_ENVIRONMENT] for c in commits}
                 left = {commit: _left_to_compare(cases, done[commit]) for commit in commits}
                 say(f"{sum(map(bool, left.values()))} commits to measure for {pool} in {name}")
                 for chain, due in neighbours.chains(self.git, left):
@@ -106,17 +106,15 @@ class HistoryJob:
         return 0
 
     def _compared_with_parents(self, pool: str) -> dict[tuple[str, str], set[str]]:
-        """By commit and environment, the cases that any machine of the pool has compared.
-
-        A first commit stands under no environment.
-        """
+        """By commit and environment, the cases that any machine of the pool has compared."""
         store, parents = read_store(self.project.results), self.git.first_parents()
         compared: dict[tuple[str, str], set[str]] = defaultdict(set)
         failures: Counter[tuple[str, str, str]] = Counter()
         for pair in store.pairs:
             if store.pools[pair.machine] == pool and pair.base == parents.get(pair.head):
                 key = pair.head, pair.environment
-                compared[key] |= {*pair.names} - {*pair.failures} if pair.base else {_EVERY_CASE}
+                names = pair.names if pair.base else [_EVERY_CASE]
+                compared[key].update(name for name in names if name not in pair.failures)
                 failures.update({(*key, name): count for name, count in pair.failures.items()})
         for (commit, environment, name), count in failures.items():
             if count >= _TRIES:

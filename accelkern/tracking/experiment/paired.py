@@ -133,6 +133,7 @@ class Experiment:
     def _confirm(self) -> None:
         settings, costs = self._settings, [seen[0].seconds for seen in self._seen.values()]
         budget = Budget(costs, self._started, settings.budget)
+        # Counted first, since a case that only waits for further screens is no suspect.
         self._suspects = len(self._unsettled())
         if settings.rule_out and settings.has_luck:
             self._screens = min(1 + int(settings.spare_seconds / (sum(costs) or 1)), _MOST_SCREENS)

@@ -60,6 +60,8 @@ class Turns:
         self._subjects, self._order = subjects, list(range(len(subjects)))[::-1]
         # Cases for which the machine cannot hold all the workers at once.
         self._apart: set[Case] = set()
+        # Cases that failed while workers warmed up together, as when both use one file.
+        self._warm_alone: set[Case] = set()
 
     def observe(self, cases: Iterable[Case], is_enough: StopRule) -> Iterator[list[Observation]]:
         """For each case, the observation of its figure and then those of its second measures."""
@@ -85,6 +87,25 @@ class Turns:
                     self._take_turns(measures, {index: worker}, is_enough)
         yield from map(_complete, postponed)
 
+    def _warm_up(self, main: Observation, workers: dict[int, Worker]) -> None:
+        """Together, which is quicker, but for a harness case: it calibrates as it warms up."""
+        ready = {
+            index: worker for index, worker in workers.items() if not main.sides[index].problem
+        }
+        is_alone = bool(main.case.harness) or main.case in self._warm_alone or len(ready) == 1
+        for group in [[index] for index in ready] if is_alone else [list(ready)]:
+            for index in group:
+                ready[index].warm_up()
+            for index in group:
+                try:
+                    ready[index].wait()
+                except (Skipped, Failed) as problem:
+                    main.sides[index].problem = problem
+        failed = [index for index in ready if isinstance(main.sides[index].problem, Failed)]
+        for index in () if is_alone else failed:
+            self._warm_alone.add(main.case)
+            main.sides[index].problem = _set_up_anew(ready[index], main.case)
+
     def _blank(self, case: Case) -> dict[str, Observation]:
         return {FIGURE: Observation(case, [Side() for _ in self._subjects])}
 
@@ -108,8 +129,7 @@ class Turns:
         each_side(lambda worker: worker.open(main.case), keep=False)
         each_side(lambda worker: worker.wait(), keep=False)
         if main.case.repeats:
-            each_side(lambda worker: worker.warm_up(), keep=False)
-            each_side(lambda worker: worker.wait(), keep=False)
+            self._warm_up(main, workers)
         started = time.monotonic()
         while True:
             each_side(lambda worker: worker.turn(), keep=True)
@@ -121,6 +141,17 @@ class Turns:
         for index, worker in workers.items():
             main.sides[index].details = worker.details
         main.seconds += time.monotonic() - opened
+
+
+def _set_up_anew(worker: Worker, case: Case) -> Skipped | Failed | None:
+    try:
+        worker.open(case)
+        worker.wait()
+        worker.warm_up()
+        worker.wait()
+    except (Skipped, Failed) as problem:
+        return problem
+    return None
 
 
 def _complete(measures: dict[str, Observation]) -> list[Observation]:

@@ -8,7 +8,10 @@ from ..model.case import Case
 
 
 class Worker(Protocol):
-    """Runs cases, one at a time. Every method but `open` may raise Skipped or Failed."""
+    """Runs cases, one at a time. Every method but `open` and `warm_up` may raise Skipped or Failed.
+
+    After a failure, the next case opens with nothing left of the last.
+    """
 
     # What is known of the last case beside its samples, such as the clock that timed it.
     details: Mapping[str, Any]
@@ -17,7 +20,7 @@ class Worker(Protocol):
         """Start to set the case up. It may return at once, so that two workers set up together."""
 
     def warm_up(self) -> None:
-        """Prepare for turns. It too may return at once, if other workers do not disturb that."""
+        """Prepare for turns. It too may return at once."""
 
     def wait(self) -> None:
         """Until `open` or `warm_up` is done."""

@@ -110,7 +110,6 @@ class WorkerProcess:
         # Whether cases share the process, and else the benchmark whose module it imports first.
         self._shared, self._preloaded = True, ""
         self._cannot_open: Failed | None = None
-        self._is_harness = self._owes_reply = False
         self.details: Mapping[str, Any] = {}
 
     def __enter__(self) -> Self:
@@ -121,7 +120,7 @@ class WorkerProcess:
         self._scratch.cleanup()
 
     def open(self, case: Case, check: bool = True) -> None:
-        self.details, self._is_harness = {}, bool(case.harness)
+        self.details = {}
         folder = (
             Failed(self.target.unbuilt) if self.target.unbuilt else self.target.cache_folder(case)
         )
@@ -145,16 +144,12 @@ class WorkerProcess:
         )
 
     def warm_up(self) -> None:
-        if self._is_harness:  # its first turn also calibrates, for which it needs the machine
-            self.turn()
-        else:
-            self.send("warm_up")
+        self.send("turn")
 
     def wait(self) -> None:
         if self._cannot_open:
             raise self._cannot_open
-        if self._owes_reply:
-            self.receive()
+        self.receive()
 
     def turn(self) -> dict[str, float]:
         return self.ask("turn")
@@ -202,13 +197,11 @@ class WorkerProcess:
     def send(self, request: str, **arguments: object) -> None:
         process = self._process or self._start()
         self._signal(resume=True)
-        self._owes_reply = True
         with contextlib.suppress(OSError):  # if it has died, `receive` says how
             process.stdin.write(json.dumps([request, arguments]).encode() + b"\n")
             process.stdin.flush()
 
     def receive(self) -> Any:
-        self._owes_reply = False
         try:
             line = self._replies.get(timeout=self.timeout)
             reply = json.loads(line) if line else {"status": self._process.wait()}

@@ -121,12 +121,6 @@ class Requests:
             if self._may_repeat:
                 benchmark._setups, benchmark._teardowns = [], []
 
-    def warm_up(self) -> None:
-        # The other side does so at the same time. If they get in each other's way, as over a
-        # file, the first turn does it again, alone.
-        with contextlib.suppress(Exception):
-            self.turn()
-
     def turn(self) -> dict[str, float]:
         if self._harness:
             return self._harness.turn()

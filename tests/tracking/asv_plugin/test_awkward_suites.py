@@ -183,3 +183,24 @@ def test_a_slow_first_call_does_not_leave_one_call_in_a_sample(toy):
     toy.commit_speeds(alpha=50)
     toy.asv("continuous", "HEAD", "-b", "plain")
     assert toy.report()["cases"][0]["head"] == pytest.approx(1e-6, rel=0.1)
+
+
+def test_sides_that_collide_while_warming_up_pass_but_a_failing_first_call_does_not(toy):
+    toy.write(
+        "benchmarks/plain.py",
+        f"""
+        import os, time, toy
+        def time_one_folder():
+            os.mkdir({str(toy.folder.parent / "taken")!r})
+            time.sleep(0.01)
+            os.rmdir({str(toy.folder.parent / "taken")!r})
+        time_one_folder.warmup_time = 0.05
+        calls = []
+        def time_lazy():
+            calls.append(None)
+            assert len(calls) > 1 or toy.alpha() == 100
+    """,
+    )
+    toy.commit(), toy.commit_speeds(alpha=50)
+    toy.asv("continuous", "HEAD", "-b", "plain", "--factor", "2", status=2)
+    assert toy.verdicts() == {"plain.time_lazy": "failed"}

@@ -27,9 +27,12 @@ def test_a_submodule_comes_from_the_checkout_and_its_absence_fails_the_build(tmp
     project.git("-c", "protocol.file.allow=always", "submodule", "add", str(inner.folder), "inner")
     commit = project.commit()
     shutil.rmtree(inner.folder)
-    Git(project.folder).export(commit, tmp_path / "copy")
+    git = Git(project.folder)
+    for folder in "copy", "other":
+        git.export(commit, tmp_path / folder)
+    git.export_submodules(commit, tmp_path / "copy")
     assert (tmp_path / "copy/inner/src/file").read_text() == "text"
 
     project.git("submodule", "deinit", "--all")
     with pytest.raises(Failed, match="inner"):
-        Git(project.folder).export(commit, tmp_path / "other")
+        git.export_submodules(commit, tmp_path / "other")

@@ -13,14 +13,15 @@ from tests.projects import ROOT, Project, case
 PYPROJECT = '[project]\nname = "toy"\nversion = "1"\n'
 
 
-def make_wheel(folder, name, version, source, file=None):
+def make_wheel(folder, name, version, source, file=None, requires=""):
     folder.mkdir(exist_ok=True)
     info = f"{name}-{version}.dist-info"
     path, file = folder / f"{name}-{version}-py3-none-any.whl", file or f"{name}.py"
     with zipfile.ZipFile(path, "w") as wheel:
         wheel.writestr(file, source)
         wheel.writestr(
-            f"{info}/METADATA", f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}"
+            f"{info}/METADATA",
+            f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n{requires}",
         )
         wheel.writestr(
             f"{info}/WHEEL", "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any"
@@ -80,8 +81,19 @@ def test_a_url_with_the_same_version_is_another_dependency(toy, tmp_path):
     ],
 )
 def test_a_version_stays_unless_the_change_would_move_it(before, after, stays):
-    kept = wheels.unaffected({"dep": "1", "below": "1"}, [before], [after])
-    assert set(kept) == ({"dep", "below"} if stays else {"below"})
+    pins = wheels.allowed({"dep": "1", "below": "1"}, [after])
+    kept = pins.keys() - wheels.with_other_ceilings(pins, [before], [after])
+    assert kept == ({"dep", "below"} if stays else {"below"})
+
+
+def test_a_downgrade_that_a_new_dependency_forces_is_heads_alone(toy, tmp_path):
+    for version, speed in (1, 50), (2, 100):
+        make_wheel(tmp_path / "wheels", "dep", version, f"SPEED = {speed}")
+    make_wheel(tmp_path / "wheels", "cap", 1, "", requires="Requires-Dist: dep<2")
+    toy.variables["PIP_FIND_LINKS"] = str(tmp_path / "wheels")
+    toy.write_speeds(alpha="__import__('dep').SPEED")
+    require(toy, "dep"), require(toy, "cap", "dep")
+    assert "dep 2 → 1" in toy.asv("continuous", "HEAD", "-b", "alpha", status=1)
 
 
 def test_the_users_constraints_hold_and_a_change_to_them_counts(toy, tmp_path):
@@ -98,11 +110,14 @@ def test_the_users_constraints_hold_and_a_change_to_them_counts(toy, tmp_path):
 
 
 def test_a_package_that_a_dependency_adds_to(toy, tmp_path):
-    make_wheel(tmp_path / "wheels", "toy_extra", 1, "SPEED = 100", "toy/extra.py")
+    old = make_wheel(tmp_path / "wheels", "toy_extra", 1, "raise ImportError", "toy/extra.py")
+    make_wheel(tmp_path / "wheels", "toy_extra", 2, "SPEED = 100", "toy/extra.py")
+    toy.python = toy.add_python(tmp_path / "developer")
+    toy.run("pip", "install", str(old))
     toy.variables["PIP_FIND_LINKS"] = str(tmp_path / "wheels")
     speed = "__import__('toy.extra').extra.SPEED"
     toy.write_speeds(alpha=speed)
-    require(toy, "toy-extra")
+    require(toy, "toy-extra>1")
     toy.commit_speeds(alpha=f"{speed} / 2")
     toy.asv("continuous", "HEAD", "-b", "alpha", status=1)
 
