@@ -231,7 +231,8 @@ class Experiment:
         outcome.blocks = blocks
         is_final = found.is_final and (found.verdict != UNCHANGED or len(sound) >= self._screens)
         is_moot = case.measure == WALL and self._judge(case.main)[0].verdict == SLOWER
-        is_left = not settings.rule_out and abs(change) < threshold
+        # One pair's luck can hide much of a change, so half the threshold is worth a second pair.
+        is_left = not settings.rule_out and abs(change) < (threshold if fresh else threshold / 2)
         return outcome, is_final or is_moot or is_left
 
     def _luck_of(self, case: Case, screen: inference.Estimate) -> float | None:

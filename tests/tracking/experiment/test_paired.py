@@ -218,3 +218,11 @@ def test_a_gain_gets_the_time_to_be_confirmed(monkeypatch):
     clock = itertools.count(step=0.2)
     monkeypatch.setattr(time, "monotonic", lambda: next(clock))
     assert outcome(1, 0.8).verdict == "faster"
+
+
+def test_a_history_looks_twice_at_half_the_threshold_and_once_at_less():
+    def head(screen):
+        return lambda name, process: screen if process == 1 else 1.1
+
+    assert outcome(1, head(1.035), rule_out=False).verdict == "slower"
+    assert outcome(1, head(1.01), rule_out=False).pairs == 1
