@@ -17,16 +17,17 @@ class Doubt(enum.Enum):
     SLIGHT = 3.0, 0.3
     # It could hide more, or it points to a gain.
     WIDE = 20.0, 2.0
-    # It points to a slowdown, or it failed on base.
+    # It points to a slowdown, or it would leave the change without a verdict.
     URGENT = 60.0, 8.0
 
 
-def doubt_of(outcome: Outcome, is_widespread: bool) -> Doubt:
-    """`is_widespread`: so many cases are undecided that the change might get no verdict."""
-    if outcome.is_alarming or outcome.change is None:
+def doubt_of(outcome: Outcome, undecided: float) -> Doubt:
+    """`undecided` is the share of such cases in the suite. With most, a change gets no verdict."""
+    is_undecided = outcome.verdict == TOO_NOISY
+    if outcome.is_alarming or outcome.change is None or (is_undecided and undecided > 1 / 2):
         return Doubt.URGENT
     upper = outcome.change + outcome.margin
-    if outcome.verdict == TOO_NOISY and (upper > 2 * outcome.threshold or is_widespread):
+    if is_undecided and (upper > 2 * outcome.threshold or undecided > 1 / 4):
         return Doubt.WIDE
     return Doubt.WIDE if upper < -outcome.threshold / 2 else Doubt.SLIGHT
 

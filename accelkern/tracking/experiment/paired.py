@@ -35,8 +35,6 @@ _BASE_FAILURES = 3
 _HOST_LUCK, _GPU_LUCK, _MEMORY_LUCK = 0.012, 0.002, 0.002
 _FEWEST_TURNS, _MOST_SCREENS = 6, 6
 _PAIRS_AFTER_SLOWDOWN = 11
-# From this share of undecided cases on, doubt is widespread.
-_MANY = 0.25
 
 
 @dataclasses.dataclass
@@ -142,12 +140,10 @@ class Experiment:
 
         def seconds_left() -> dict[Case, float]:
             """For each case that is worth another pair."""
-            undecided = sum(
-                o.verdict == TOO_NOISY for o in doubtful.values() if o.case == o.case.main
-            )
-            is_widespread = undecided > _MANY * sum(case == case.main for case in self._seen)
+            undecided = sum(c == c.main and o.verdict == TOO_NOISY for c, o in doubtful.items())
+            share = undecided / (sum(case == case.main for case in self._seen) or 1)
             return {
-                case: budget.seconds_left(doubt_of(outcome, is_widespread))
+                case: budget.seconds_left(doubt_of(outcome, share))
                 for case, outcome in doubtful.items()
                 # Once the change fails anyway, the rest is worth only a few pairs.
                 if not has_slowdown or outcome.pairs <= _PAIRS_AFTER_SLOWDOWN

@@ -226,3 +226,14 @@ def test_a_history_looks_twice_at_half_the_threshold_and_once_at_less():
 
     assert outcome(1, head(1.035), rule_out=False).verdict == "slower"
     assert outcome(1, head(1.01), rule_out=False).pairs == 1
+
+
+def test_a_suite_that_is_mostly_undecided_gets_the_most_time(monkeypatch):
+    now = [0.0]
+    monkeypatch.setattr(time, "monotonic", lambda: now[0])
+
+    def figure(name, process):
+        now[0] += 2
+        return [0.9, 1.1][process % 2]
+
+    assert outcome(1, figure).verdict == "unchanged" and now[0] > 30
