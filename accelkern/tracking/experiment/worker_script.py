@@ -248,13 +248,18 @@ class Requests:
             return True
         if not self._may_repeat:
             return False
-        self._benchmark.redo_setup()
+
+        def after_set_up() -> list[float]:
+            self._benchmark.redo_setup()
+            return [timeit.timeit(lambda: self._call(1, False), number=1) for _ in range(3)]
+
         try:
-            first, *_, last = (
-                timeit.timeit(lambda: self._call(1, False), number=1) for _ in range(3)
-            )
+            tries = [after_set_up()]
+            if sum(tries[0]) < _CHEAP_SET_UP_SECONDS:  # one disturbance can spoil so short a try
+                tries += [after_set_up(), after_set_up()]
         except Exception:
             return False
+        first, last = min(each[0] for each in tries), min(each[-1] for each in tries)
         # A first call may also be slower for its cold caches.
         return first - _COLD_SECONDS < 2 * last < 4 * first
 
