@@ -8,6 +8,9 @@ from hypothesis import HealthCheck, settings
 
 from tests.projects import toy_project
 
+# The tests start Python hundreds of times, and it would compile every module each time.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
 settings.register_profile(
     "quick",
     max_examples=25,
