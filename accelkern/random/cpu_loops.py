@@ -121,7 +121,10 @@ class _Emitter:
             halves = self._shuffled(low, high, [at + half for at in lanes for half in (0, count)])
             return self.builder.bitcast(halves, ir.VectorType(WORD, count))
 
-        return joined(w0, w1, range(count)), joined(w2, w3, _swapped(count)), order
+        # The order in which vector units widen lanes: the low two of every four, then the high two.
+        lanes = np.arange(count).reshape(2, -1, 2, 2).swapaxes(1, 2).ravel().tolist()
+        swapped = [_swapped(count)[lane] for lane in lanes]
+        return joined(w0, w1, lanes), joined(w2, w3, swapped), [order[lane] for lane in lanes]
 
     def _halves(self, word: Any) -> tuple[Value, Value]:
         """The low and the high half, each in every lane."""
