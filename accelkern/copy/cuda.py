@@ -155,7 +155,7 @@ def compiled() -> dispatch.Compiled:
         if start:
             start(to, from_, current_stream().ptr)
         else:
-            launch((to, from_))
+            launch(to, from_)
         return out
 
     def run(src: Any, out: Any) -> Any:

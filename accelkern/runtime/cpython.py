@@ -22,6 +22,7 @@ C_ORDER, _KEEP_ORDER = 0, 2  # NPY_ORDER
 _EQUAL = 2  # Py_EQ
 
 none = linked_address("None", id(None))
+_false = linked_address("False", id(False))
 int_type = linked_address("int", id(int))
 dict_type = linked_address("dict", id(dict))
 _float_type = linked_address("float", id(float))
@@ -44,6 +45,8 @@ def _c_function(name: str, result: Any, *parameters: Any) -> Any:
         value = call(builder, name, result, *cast)
         if result == _VOID:
             return WORD(0)
+        if result == _DOUBLE:
+            return builder.bitcast(value, WORD)
         return builder.ptrtoint(value, WORD) if result.is_pointer else builder.sext(value, WORD)
 
     return function
@@ -64,6 +67,11 @@ error_is_set = _c_function("PyErr_Occurred", _POINTER)
 clear_error = _c_function("PyErr_Clear", _VOID)
 vectorcall = _c_function("PyObject_Vectorcall", _POINTER, _POINTER, _POINTER, WORD, _POINTER)
 call_with = _c_function("PyObject_CallOneArg", _POINTER, _POINTER, _POINTER)
+call_method = _c_function("PyObject_VectorcallMethod", _POINTER, _POINTER, _POINTER, WORD, _POINTER)
+attribute = _c_function("PyObject_GetAttr", _POINTER, _POINTER, _POINTER)
+tuple_item = _c_function("PyTuple_GetItem", _POINTER, _POINTER, WORD)  # borrowed
+bytes_data = _c_function("PyBytes_AsString", _POINTER, _POINTER)
+new_int = _c_function("PyLong_FromLongLong", _POINTER, WORD)
 _new_bytes = _c_function("PyBytes_FromStringAndSize", _POINTER, _POINTER, WORD)
 move_bytes = _c_function("memmove", _POINTER, _POINTER, _POINTER, WORD)
 _compare = _c_function("PyObject_RichCompareBool", _INT, _POINTER, _POINTER, _INT)
@@ -73,6 +81,7 @@ _unsigned = _c_function("PyLong_AsUnsignedLongLong", WORD, _POINTER)
 _as_int = _c_function("PyNumber_Index", _POINTER, _POINTER)
 _as_float = _c_function("PyNumber_Float", _POINTER, _POINTER)
 float_from_bits = _c_function("PyFloat_FromDouble", _POINTER, _DOUBLE)
+bits_of_float = _c_function("PyFloat_AsDouble", _DOUBLE, _POINTER)
 is_subtype = _c_function("PyType_IsSubtype", _INT, _POINTER, _POINTER)
 release_gil = _c_function("PyEval_SaveThread", _POINTER)
 acquire_gil = _c_function("PyEval_RestoreThread", _VOID, _POINTER)
@@ -83,10 +92,13 @@ release_lock = _c_function("PyThread_release_lock", _VOID, _POINTER)
 yield_core = _c_function("SwitchToThread" if sys.platform == "win32" else "sched_yield", _INT)
 
 # PyArray_Scalar(data, dtype, 0), Pack(dtype, data, value), NewCopy(array, order),
-# NewLikeArray, Zeros and Empty.
+# NewFromDescr, NewLikeArray, Zeros and Empty.
 new_scalar = _numpy_function(60, _POINTER, _POINTER, _POINTER, _POINTER)
 pack = _numpy_function(65, _INT, _POINTER, _POINTER, _POINTER)
 new_copy = _numpy_function(85, _POINTER, _POINTER, _INT)
+_new_array = _numpy_function(
+    94, _POINTER, _POINTER, _POINTER, _INT, *[_POINTER] * 3, _INT, _POINTER
+)
 _new_like = _numpy_function(277, _POINTER, _POINTER, _INT, _POINTER, _INT)
 _new_zeros = _numpy_function(183, _POINTER, _INT, _POINTER, _POINTER, _INT)
 _new_empty = _numpy_function(184, _POINTER, _INT, _POINTER, _POINTER, _INT)
@@ -176,6 +188,13 @@ def new_vector(length: int, dtype: int, is_zeroed: bool) -> int:
     return _new_zeros(1, shape, dtype, 0) if is_zeroed else _new_empty(1, shape, dtype, 0)
 
 
+@jit.helper
+def new_view(address: int, dtype: int, rank: int, extents: int, strides: int) -> int:
+    """A writable array over memory that it does not keep alive."""
+    retain(dtype)  # for the array
+    return _new_array(ndarray_type(), dtype, rank, extents, strides, address, structs.WRITEABLE, 0)
+
+
 def _converted(value: object, dtype: np.dtype) -> np.generic | None:
     try:
         return arguments.scalar("", value, dtype)
@@ -216,6 +235,14 @@ def _is_int(kind: int) -> bool:
 
 
 @jit.helper
+def is_none_or_number(instance: int) -> bool:
+    kind = as_object(instance).type
+    if instance == none() or kind == _float_type():
+        return True
+    return _is_int(kind) or is_subtype(kind, _floating_type()) != 0
+
+
+@jit.helper
 def as_unsigned(value: int) -> tuple[int, bool]:
     """The bits of an integer in range(2**64), and whether it is one."""
     kind = as_object(value).type
@@ -239,6 +266,13 @@ def take_int(result: int) -> int:
     value = low_64_bits(result) if result else 0
     release(result)
     return value
+
+
+@jit.helper
+def take_is_false(result: int) -> bool:
+    """Whether a call has returned False. What it returned is released."""
+    release(result)
+    return result == _false()
 
 
 @jit.helper

@@ -10,7 +10,8 @@ On the GPU a fast path is a Python function of the arguments' tuple, which is qu
 its items, and declines with None. On the CPU it is an `Entry`.
 
 No fast path is keyed by the type of a tensor or another foreign array, so those fall through to the
-end of the chain, where they cost other calls nothing. They start again from there, as views.
+end of the chain, where they cost other calls nothing. They start again from there, as views. After
+a first call on tensors, an entry makes their views: see pytorch_entry.py.
 """
 
 import functools
@@ -75,6 +76,7 @@ class Dispatcher:
         self._checked, self._parameters = checked, parameters
         self._on_change = on_change
         self._trees: dict[Any, Any] = {}
+        self._has_seen_tensors = False
 
     def open(self, compiled: Compiled, arguments: Sequence[Any], cpu_keys: int) -> None:
         """Send calls like this one, which has passed the checks, to the fast path first.
@@ -92,22 +94,32 @@ class Dispatcher:
             key = argument.dtype if has_dtype(argument) else type(argument)
         if key not in tree:
             tree[key] = compiled.fast_path
-            self.call = self._chain()
-            self._on_change(self.call)
+            self._link()
 
     def _without_fast_path(self, *given: Any) -> Any:
         kinds = list(map(foreign.kind_of, map(type, given)))
-        if any(kinds):
-            return foreign.call(self.call, self._parameters, given, kinds)
-        return self._checked(*given)
+        if not any(kinds):
+            return self._checked(*given)
+        if foreign.TENSOR in kinds and not self._has_seen_tensors:
+            self._has_seen_tensors = True
+            self._link()
+        return foreign.call(self.call, self._parameters, given, kinds)
 
-    def _chain(self) -> Callable[..., Any]:
-        call: Callable[..., Any] = self._without_fast_path
+    def _link(self) -> None:
+        """Chain the fast paths. The CPU's come first, since its calls are the shortest."""
+        rest: Callable[..., Any] = self._without_fast_path
         if "cuda" in self._trees:
-            call = _python_front(self._trees["cuda"], call)
-        if "cpu" in self._trees:
-            call = _module(".entries", __package__).builtin(self._trees["cpu"], call)
-        return call
+            rest = _python_front(self._trees["cuda"], rest)
+        if self._has_seen_tensors:
+            entry, on_arrays = _module(".pytorch_entry", __package__), self._cpu_front(rest)
+            rest = entry.in_front_of(rest, on_arrays, self._parameters.written)
+        self.call = self._cpu_front(rest)
+        self._on_change(self.call)
+
+    def _cpu_front(self, otherwise: Callable[..., Any]) -> Callable[..., Any]:
+        if "cpu" not in self._trees:
+            return otherwise
+        return _module(".entries", __package__).builtin(self._trees["cpu"], otherwise)
 
 
 def _python_front(tree: dict, otherwise: Callable[..., Any]) -> Callable[..., Any]:

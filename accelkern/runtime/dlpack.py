@@ -10,12 +10,15 @@ import sys
 from ctypes import POINTER, c_char_p, c_int32, c_int64, c_uint8, c_uint16, c_uint32, c_uint64
 from typing import Any
 
+import numpy as np
+
 from . import views
 
 _VERSION = 1, 0
-_CPU, _CUDA, _PINNED = 1, 2, 3  # DLDeviceType
+CPU, CUDA, _PINNED = 1, 2, 3  # DLDeviceType
 _BFLOAT, _BOOL = 4, 6  # DLDataTypeCode
 _TYPE_NAMES = {0: "int", 1: "uint", 2: "float", _BFLOAT: "bfloat", 5: "complex"}
+_CODES = {name: code for code, name in _TYPE_NAMES.items()} | {"bool": _BOOL}
 _READ_ONLY, _IS_COPIED = 1, 2
 _DEFAULT_STREAM = 1  # the protocol's number for CUDA's stream 0
 
@@ -48,12 +51,41 @@ class _Versioned(ctypes.Structure):
     )
 
 
-def _contents(capsule: object) -> tuple[_Tensor, int]:
-    """The tensor and its flags. Before DLPack 1.0, nothing says that it may be written."""
+class _Functions(ctypes.Structure):
+    """DLPackExchangeAPI, as far as it is used."""
+
+    _fields_ = (
+        ("version", c_uint32 * 2),
+        ("older_table_and_others", c_uint64 * 4),
+        ("describe", c_uint64),
+    )
+
+
+def describing_function(cls: type) -> int:
+    """The address of describe(array, DLTensor*), which takes no reference; 0 if there is none."""
+    if not hasattr(cls, "__dlpack_c_exchange_api__"):  # before DLPack 1.3
+        return 0
+    table = _Functions.from_address(_opened(cls.__dlpack_c_exchange_api__)[1])
+    return table.describe if table.version[0] == _VERSION[0] else 0
+
+
+def type_bits(dtype: Any) -> int:
+    """DLDataType as an integer, for a dtype that DLPack knows."""
+    code = _CODES[dtype.name.rstrip("0123456789")]
+    return code | 8 * dtype.itemsize << 8 | 1 << 16
+
+
+def _opened(capsule: object) -> tuple[bytes, int]:
+    """A capsule's name and pointer."""
     name_of = ctypes.PYFUNCTYPE(c_char_p, ctypes.py_object)
     pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, c_char_p)
     name = name_of(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
-    address = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+    return name, pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, name)
+
+
+def _contents(capsule: object) -> tuple[_Tensor, int]:
+    """The tensor and its flags. Before DLPack 1.0, nothing says that it may be written."""
+    name, address = _opened(capsule)
     if name == b"dltensor":
         return _Tensor.from_address(address), _READ_ONLY
     managed = _Versioned.from_address(address)
@@ -64,9 +96,9 @@ def _contents(capsule: object) -> tuple[_Tensor, int]:
 
 def device_of(name: str, array: Any) -> int:
     kind, number = array.__dlpack_device__()
-    if kind not in (_CPU, _CUDA, _PINNED):
+    if kind not in (CPU, CUDA, _PINNED):
         raise TypeError(f"{name} is on a device of DLPack type {kind}, not the CPU or a CUDA GPU")
-    return number if kind == _CUDA else views.HOST
+    return number if kind == CUDA else views.HOST
 
 
 def view(name: str, array: Any, is_written: bool) -> tuple[Any, object]:
@@ -108,6 +140,7 @@ def _dtype(name: str, tensor: _Tensor) -> Any:
 
 def like(model: Any, result: Any) -> Any:
     """`result` as an array of the library of `model`, or as it is if that has no `from_dlpack`."""
+    result = np.asarray(result) if isinstance(result, np.generic) else result
     if hasattr(model, "__array_namespace__"):
         library = model.__array_namespace__()
     else:

@@ -1,6 +1,6 @@
-"""The CPU's fast paths: compiled functions that Python calls as builtins.
+"""Fast paths: compiled functions that Python calls as builtins.
 
-An entry does a whole call: it reads the arguments, allocates the result and runs the tasks.
+On the CPU an entry does a whole call: it reads the arguments, allocates and runs the tasks.
 entry(state, arguments, count) returns a new reference, or DECLINED before it has written anything.
 An exception that it leaves set is raised, whatever it returns.
 """
@@ -36,14 +36,18 @@ def builtin(tree: dispatch.Entry | dict, otherwise: Callable) -> Callable:
 
     Its arguments are positional, and its caller answers for their number.
     """
+    return function(_call(), (tree, otherwise))
+
+
+def function(entry: int, state: object) -> Callable:
+    """An entry that never declines, as a builtin."""
     new = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.py_object, ctypes.c_void_p)
-    owner = tree, otherwise
-    return new(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.byref(_method()), owner, None)
+    return new(("PyCFunction_NewEx", ctypes.pythonapi))(ctypes.byref(_method(entry)), state, None)
 
 
 @functools.cache
-def _method() -> structs.MethodDefinition:
-    method = structs.MethodDefinition(b"accelkern_entry", _call(), _METH_FASTCALL, None)
+def _method(entry: int) -> structs.MethodDefinition:
+    method = structs.MethodDefinition(b"accelkern_entry", entry, _METH_FASTCALL, None)
     # A builtin reads its definition even while the interpreter exits, so that is never freed.
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(method))
     return method

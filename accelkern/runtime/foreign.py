@@ -14,7 +14,7 @@ import numpy as np
 from . import dlpack
 from .views import HOST
 
-_TENSOR, _DLPACK = "tensor", "dlpack"
+TENSOR, _DLPACK = "tensor", "dlpack"
 
 
 class Parameters(NamedTuple):
@@ -28,7 +28,7 @@ def _kind_of(cls: type) -> str | None:
     if issubclass(cls, np.ndarray) or (cupy and issubclass(cls, cupy.ndarray)):
         return None
     if torch and issubclass(cls, torch.Tensor):
-        return _TENSOR
+        return TENSOR
     return _DLPACK if hasattr(cls, "__dlpack__") else None
 
 
@@ -46,59 +46,26 @@ def call(function: Callable, parameters: Parameters, given: tuple, kinds: list) 
     out = None if written is None else given[written]
     if _DLPACK in kinds:
         function = functools.partial(_through_dlpack, function, parameters)
-        if _TENSOR not in kinds:
-            result = _as_array(function(*given))
+        if TENSOR not in kinds:
+            result = function(*given)
             return dlpack.like(given[kinds.index(_DLPACK)], result) if out is None else out
 
     pytorch, arguments, device = _pytorch(), list(given), HOST
     for at, kind in enumerate(kinds):
-        if kind is _TENSOR:
+        if kind is TENSOR:
             arguments[at] = view = pytorch.view(names[at], given[at])
             if type(view) is not np.ndarray:
                 device = view.data.device_id
     if device == HOST:
-        result, as_tensor = function(*arguments), pytorch.from_host
+        result = function(*arguments)
     else:
-        result, as_tensor = _as_pytorch_would(function, arguments, given, device)
+        joins_cupy = sys.modules["cupy"].ndarray in map(type, given)
+        result = pytorch.call_on_gpu(function, device, *arguments, joins_cupy=joins_cupy)
     if out is None:
-        return as_tensor(_as_array(result))
-    if kind_of(type(out)) is _TENSOR:
+        return (pytorch.from_host if device == HOST else pytorch.from_gpu)(result)
+    if kind_of(type(out)) is TENSOR:
         pytorch.mark_as_written(out)
     return out
-
-
-def _as_array(result: Any) -> Any:
-    return np.asarray(result) if isinstance(result, np.generic) else result
-
-
-def _as_pytorch_would(
-    function: Callable, arguments: list, given: tuple, device: int
-) -> tuple[Any, Callable]:
-    """Runs on PyTorch's stream and with its memory. Also gives what makes a tensor of a result."""
-    cupy, pytorch = sys.modules["cupy"], _pytorch()
-    cuda = cupy.cuda
-    if device != cuda.runtime.getDevice():
-        with cuda.Device(device):
-            return _as_pytorch_would(function, arguments, given, device)
-    stream, allocator = pytorch.current_stream(device), pytorch.Allocator(cuda, device)
-    with cuda.using_allocator(allocator):
-        if stream.ptr == cuda.get_current_stream().ptr:
-            result = function(*arguments)
-        else:
-            result = _on_stream(stream, function, arguments, cupy.ndarray in map(type, given))
-    return result, allocator.tensor
-
-
-def _on_stream(stream: Any, function: Callable, arguments: list, joins_cupy: bool) -> Any:
-    """`joins_cupy` also puts the work in order on CuPy's current stream."""
-    of_cupy = sys.modules["cupy"].cuda.get_current_stream()
-    if joins_cupy:
-        stream.wait_event(of_cupy.record())
-    with stream:
-        result = function(*arguments)
-    if joins_cupy:
-        of_cupy.wait_event(stream.record())
-    return result
 
 
 def _through_dlpack(function: Callable, parameters: Parameters, *given: Any) -> Any:

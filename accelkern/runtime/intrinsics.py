@@ -136,6 +136,16 @@ def call_entry(context: Any, builder: Any, entry: Any, *values: Any) -> Any:
     return _call_address(builder, entry, WORD, values)
 
 
+def c_caller(count: int) -> Any:
+    """Makes call(address, *words), for a C function of so many pointers that returns an int."""
+
+    @emitter(types.int64(*[types.int64] * (1 + count)))
+    def caller(context: Any, builder: Any, address: Any, *values: Any) -> Any:
+        return builder.sext(_call_address(builder, address, ir.IntType(32), values), WORD)
+
+    return caller
+
+
 def _call_address(builder: Any, address: Any, result: Any, values: tuple) -> Any:
     kind = ir.FunctionType(result, [value.type for value in values])
     return builder.call(builder.inttoptr(address, kind.as_pointer()), values)

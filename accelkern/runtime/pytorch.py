@@ -4,7 +4,9 @@ DLPack would take several times as long, and tells nothing of streams, allocator
 """
 
 import functools
+import sys
 import types
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -63,53 +65,69 @@ def _torch_dtype(dtype: np.dtype) -> Any:
 def from_host(array: Any) -> Any:
     """The tensor for a new array. A CuPy array stays one: the call's tensor was only a scalar."""
     if not isinstance(array, np.ndarray):
-        return array
+        return from_host(np.asarray(array)) if isinstance(array, np.generic) else array
     if array.dtype.isbuiltin == 1:
         return torch.from_numpy(array)
     return torch.from_numpy(array.view(f"u{array.itemsize}")).view(_torch_dtype(array.dtype))
 
 
-def current_stream(device: int) -> Any:
-    """As a CuPy stream. The public `torch.cuda.current_stream` takes as long as a launch."""
-    return _stream(torch._C._cuda_getCurrentRawStream(device), device)
+def from_gpu(array: Any) -> Any:
+    """The tensor for a new array that `call_on_gpu` has returned."""
+    dtype, memory = _torch_dtype(array.dtype), array.data
+    if array.size == 0:
+        return torch.empty(array.shape, dtype=dtype, device=memory.device_id)
+    tensor = memory.mem._owner.view(dtype)
+    if array.ndim == 1:
+        return tensor
+    return tensor.as_strided_(array.shape, [step // array.itemsize for step in array.strides])
+
+
+def call_on_gpu(function: Callable, device: int, *arguments: Any, joins_cupy: bool = False) -> Any:
+    """Runs on PyTorch's stream and with its memory, and in order on CuPy's stream if asked.
+
+    The public `torch.cuda.current_stream` and `cupy.cuda.using_allocator` each take as long as a
+    launch, so this calls what they call.
+    """
+    cuda = sys.modules["cupy"].cuda
+    if device != cuda.runtime.getDevice():
+        with cuda.Device(device):
+            return call_on_gpu(function, device, *arguments, joins_cupy=joins_cupy)
+    handle, of_cupy = torch._C._cuda_getCurrentRawStream(device), cuda.get_current_stream()
+    memory = cuda.memory
+    allocator = memory._get_thread_local_allocator()
+    memory._set_thread_local_allocator(_allocate)
+    try:
+        if handle == of_cupy.ptr:
+            return function(*arguments)
+        with _stream(handle, device) as stream:
+            if joins_cupy:
+                stream.wait_event(of_cupy.record())
+            result = function(*arguments)
+        if joins_cupy:
+            of_cupy.wait_event(stream.record())
+        return result
+    finally:
+        memory._set_thread_local_allocator(allocator)
 
 
 @functools.lru_cache(maxsize=1024)
 def _stream(handle: int, device: int) -> Any:
-    import cupy
-
+    streams = sys.modules["cupy"].cuda.Stream
     if handle == 0:
-        return cupy.cuda.Stream.null
-    return cupy.cuda.Stream.from_external(
-        types.SimpleNamespace(__cuda_stream__=lambda: (0, handle))
-    )
+        return streams.null
+    return streams.from_external(types.SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
 
 
-class Allocator:
-    """Serves CuPy from PyTorch's memory during one call.
+def _allocate(nbytes: int) -> Any:
+    """Serves CuPy from PyTorch's memory.
 
     So the process needs no second pool, and a result is a tensor like any other, also to
     `record_stream` and in a CUDA graph.
     """
-
-    def __init__(self, cuda: Any, device: int) -> None:
-        self._cuda, self._device = cuda, device
-        self._blocks: dict[int, Any] = {}
-
-    def __call__(self, nbytes: int) -> Any:
-        try:
-            block = torch.empty(nbytes, dtype=torch.uint8, device=self._device)
-        except torch.cuda.OutOfMemoryError as error:
-            raise MemoryError(str(error)) from None
-        address = block.data_ptr()
-        self._blocks[address] = block
-        memory = self._cuda.UnownedMemory(address, nbytes, block, self._device)
-        return self._cuda.MemoryPointer(memory, 0)
-
-    def tensor(self, array: Any) -> Any:
-        """The tensor for a new array that was allocated here."""
-        dtype = _torch_dtype(array.dtype)
-        if array.size == 0:
-            return torch.empty(array.shape, dtype=dtype, device=self._device)
-        strides = [step // array.itemsize for step in array.strides]
-        return self._blocks[array.data.ptr].view(dtype).as_strided_(array.shape, strides)
+    cuda = sys.modules["cupy"].cuda
+    device = cuda.runtime.getDevice()
+    try:
+        block = torch.empty(nbytes, dtype=torch.uint8, device=device)
+    except torch.cuda.OutOfMemoryError as error:
+        raise MemoryError(str(error)) from None
+    return cuda.MemoryPointer(cuda.UnownedMemory(block.data_ptr(), nbytes, block, device), 0)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ..runtime import cuda, cuda_launch
-from ..runtime.cuda_launch import ADDRESS, Launch, Parameter
+from ..runtime.cuda_launch import ADDRESS, INTEGER, Launch, Parameter
 from . import cuda_routes as routes
 from . import cuda_sources as sources
 from .cuda_routes import Out
@@ -31,7 +31,7 @@ class _Launches:
     ) -> None:
         self.workspace, self.kind, self.count, self.route = workspace, kind, count, route
         self.plan = count, bins, *strides, *workspace.refused_addresses, *route.plan_words()
-        self.scalar_code = sources.total_dtype(kind).char if kind.is_float else "Q"
+        self.scalar_code = sources.total_dtype(kind).char if kind.is_float else INTEGER
         first = ADDRESS, ADDRESS, self.scalar_code if kind.values is None else ADDRESS
         self.accumulate = self.bound(sources.accumulate, first, route.blocks, route.shared_bytes)
 
@@ -47,7 +47,7 @@ class _Launches:
         workspace, variant = self.workspace, self.route.variant
         kernel = _kernel(source, self.kind, variant, workspace.device, workspace.gpu.shared_bytes)
         parameters = (
-            [*first, self.plan, "q", ADDRESS] if variant.lists else [*first, self.plan, "q"]
+            [*first, self.plan, INTEGER, ADDRESS] if variant.lists else [*first, self.plan, INTEGER]
         )
         return cuda_launch.bound(kernel, blocks, threads, parameters, shared_bytes)
 
@@ -55,19 +55,19 @@ class _Launches:
         accumulate, record = self.accumulate, self.workspace.mark_indices_read
 
         def alone(out: int, indices: int, values: Any, call_id: int) -> None:
-            accumulate((out, indices, values, call_id))
+            accumulate(out, indices, values, call_id)
             record()
 
         if self.kind.drops:
-            return lambda *given: accumulate(given)
+            return accumulate
         if self.route.blocks == 1:  # one block checks for itself
             return alone
         check = self.bound(sources.check, (ADDRESS,), self.workspace.survey_blocks(self.count))
 
         def after_a_check(out: int, indices: int, values: Any, call_id: int) -> None:
-            check((indices, call_id))
+            check(indices, call_id)
             record()
-            accumulate((out, indices, values, call_id))
+            accumulate(out, indices, values, call_id)
 
         return after_a_check
 
@@ -80,9 +80,9 @@ class _Launches:
 
         def start(out: int, indices: int, values: Any, call_id: int) -> None:
             scratch = workspace.take_scratch(route.scratch_bytes)
-            accumulate((scratch.ptr, indices, values, call_id))
+            accumulate(scratch.ptr, indices, values, call_id)
             workspace.mark_indices_read()
-            commit((out, scratch.ptr, call_id))
+            commit(out, scratch.ptr, call_id)
             workspace.return_scratch(scratch)
 
         return start
@@ -104,11 +104,11 @@ class _Launches:
             except MemoryError:
                 return without_lists()(out, indices, values, call_id)
             rest = call_id, lists.ptr
-            choose((indices, *rest))
-            sort((indices, indices if counts else values, *rest))
+            choose(indices, *rest)
+            sort(indices, indices if counts else values, *rest)
             workspace.mark_indices_read()
-            accumulate((out, indices, values, *rest))
-            commit((out, values if counts else 1, *rest))
+            accumulate(out, indices, values, *rest)
+            commit(out, values if counts else 1, *rest)
 
         return start
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..runtime import arguments, cuda, cuda_launch, cuda_tiles, dispatch, layout
-from ..runtime.cuda_launch import ADDRESS, Launch, Parameter
+from ..runtime.cuda_launch import ADDRESS, INTEGER, Launch, Parameter
 from ..runtime.layout import Axis, Shape
 from .engine import Kernel, Loop
 
@@ -112,7 +112,7 @@ def _kernel(loop: Loop, variant: Variant, adds_totals: bool) -> Any:
 
 def _bound(loop: Loop, variant: Variant, blocks: int, last: list[Parameter]) -> Launch:
     """Takes the addresses of the output and the inputs, and then the scalars."""
-    scalar = {"i": "q", "u": "Q"}.get(loop.dtype.kind, "d")
+    scalar = INTEGER if loop.dtype.kind in "iu" else "d"
     given = [ADDRESS] * (1 + loop.expression.arrays) + [scalar] * loop.expression.scalars
     return cuda_launch.bound(_kernel(loop, variant, False), blocks, variant.block, [*given, *last])
 
@@ -249,9 +249,9 @@ class _Launcher:
         if self._sums:
             result = type(leader)((), leader.dtype)
             room = self._cupy.cuda.alloc(8 * totals) if totals else result.data
-            start((room.ptr, *values))
+            start(room.ptr, *values)
             if totals:
-                add_totals((result.data.ptr, room.ptr))
+                add_totals(result.data.ptr, room.ptr)
             return result
         if out is not None:
             if hazards is None:
@@ -260,7 +260,7 @@ class _Launcher:
                 distance = values[position] - address
                 if nearest < distance < farthest and (distance or not has_same_strides):
                     return None
-        start(values)
+        start(*values)
         return leader
 
     def run(self, *given: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import contextlib
 import gc
+import sys
 import types
 import weakref
 
@@ -187,7 +188,7 @@ def test_tensors_cross_the_bus(cupy, torch):
     ],
 )
 def test_a_tensor_whose_memory_is_not_all_of_it_is_refused(torch, make, cause):
-    out = torch.zeros(4)
+    out = ak.copy(torch.zeros(4))  # which opens the fast path
     with pytest.raises(TypeError, match=f"src {cause}"):
         ak.copy(make(torch, torch.ones(4)), out)
     assert not out.any()
@@ -195,6 +196,7 @@ def test_a_tensor_whose_memory_is_not_all_of_it_is_refused(torch, make, cause):
 
 def test_autograd_is_not_misled(torch):
     weight, saved = torch.nn.Parameter(torch.ones(4)), torch.ones(4)
+    ak.scale(saved, 1, out=saved), ak.nstream(saved, saved, saved, -1), ak.copy(saved)  # fast paths
     loss = (weight * saved).sum()
     ak.scale(saved, 2, out=saved)
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
@@ -207,6 +209,30 @@ def test_autograd_is_not_misled(torch):
         ak.copy(torch.autograd.forward_ad.make_dual(saved, saved))
     with pytest.raises(TypeError, match="no array can stand for"):
         torch.vmap(ak.copy)(saved)
+
+
+def test_a_lazy_clone_is_written_apart_from_its_origin(torch):
+    for _ in range(2):
+        origin = torch.ones(4)
+        assert ak.scale(origin, 2, out=origin._lazy_clone()).tolist() == [2] * 4
+        assert origin.tolist() == [1] * 4
+
+
+def test_the_fast_path_of_tensors_is_taken_and_leaks_nothing(xp, torch, monkeypatch):
+    if not dlpack.describing_function(torch.Tensor):
+        pytest.skip("this PyTorch has no table of DLPack functions")
+    x, factor = torch.ones(3, 4, device="cpu" if xp is np else "cuda").T, 2.5
+    out = ak.scale(x, factor)
+    monkeypatch.delattr("accelkern.runtime.pytorch.view")
+    counted = x, out, factor, np.dtype("f4")
+    ak.scale(x, factor, out), ak.scale(x, factor), gc.collect()
+    before = list(map(sys.getrefcount, counted))
+    for _ in range(100):
+        ak.scale(x, factor, out)
+    results = [weakref.ref(ak.scale(x, factor)) for _ in range(100)]
+    assert all(result() is None for result in results)
+    assert list(map(sys.getrefcount, counted)) == before
+    assert out.tolist() == [[2.5] * 3] * 4 and out.stride() == x.stride()
 
 
 def test_an_expanded_tensor_is_read_but_not_written(torch):
