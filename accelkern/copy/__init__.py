@@ -6,7 +6,7 @@ from ..runtime import arguments, dispatch
 from ..runtime.arguments import Array
 from ..runtime.cuda import empty_like as cupy_empty_like
 from ..runtime.foreign import Parameters
-from . import bus, records
+from . import records
 
 
 def copy(src: Array, out: Array = None) -> Array:
@@ -91,7 +91,8 @@ def _run_checked(dispatcher: dispatch.Dispatcher, src: Array, out: Array, crosse
     arguments.check_plain_bytes("src", src.dtype)
     arguments.check_writable("out", out)
 
-    compiled = (bus if crosses else dispatch.backend(__name__, src)).compiled()
+    backend = dispatch.module(".bus", __name__) if crosses else dispatch.backend(__name__, src)
+    compiled = backend.compiled()
     dispatcher.open(compiled, given, cpu_keys=0)
     if not crosses and arguments.may_overlap(src, out):
         if not arguments.is_clobbered_by(src, out):  # the very same elements

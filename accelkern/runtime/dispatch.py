@@ -44,11 +44,12 @@ class Compiled(NamedTuple):
 def backend(package: str, array: Array) -> ModuleType:
     """A family's module for this array: `cuda`, `cpu`, or `fallback` where entries cannot run."""
     if is_cuda(array):
-        return _module(".cuda", package)
-    return _module(".cpu" if structs.are_as_declared() else ".fallback", package)
+        return module(".cuda", package)
+    return module(".cpu" if structs.are_as_declared() else ".fallback", package)
 
 
-_module = functools.cache(importlib.import_module)
+# Back ends are imported when first needed, since they load Numba.
+module = functools.cache(importlib.import_module)
 
 
 def accepted(result: Any) -> Any:
@@ -111,7 +112,7 @@ class Dispatcher:
         if "cuda" in self._trees:
             rest = _python_front(self._trees["cuda"], rest)
         if self._has_seen_tensors:
-            entry, on_arrays = _module(".pytorch_entry", __package__), self._cpu_front(rest)
+            entry, on_arrays = module(".pytorch_entry", __package__), self._cpu_front(rest)
             rest = entry.in_front_of(rest, on_arrays, self._parameters.written)
         self.call = self._cpu_front(rest)
         self._on_change(self.call)
@@ -119,7 +120,7 @@ class Dispatcher:
     def _cpu_front(self, otherwise: Callable[..., Any]) -> Callable[..., Any]:
         if "cpu" not in self._trees:
             return otherwise
-        return _module(".entries", __package__).builtin(self._trees["cpu"], otherwise)
+        return module(".entries", __package__).builtin(self._trees["cpu"], otherwise)
 
 
 def _python_front(tree: dict, otherwise: Callable[..., Any]) -> Callable[..., Any]:

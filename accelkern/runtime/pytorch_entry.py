@@ -5,6 +5,7 @@ pytorch.view gives the cause.
 """
 
 import functools
+import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,6 @@ import torch
 from torch.autograd import forward_ad
 
 from . import cpython, dispatch, dlpack, entries, jit, pytorch, structs, views
-from .arguments import FLOATS, INTEGERS
 from .intrinsics import address_of, c_caller, more_stack_words, pointer, stack_words
 
 # The entry's state is a tuple. First what it holds for one kernel,
@@ -21,7 +21,7 @@ _SETTINGS, _ON_HOST, _ON_GPU = range(3)
 # then objects of PyTorch and the names of its attributes,
 _TENSOR, _PARAMETER, _IS_GRAD_ENABLED, _FORWARD_AD, _LEVEL, _REQUIRES_GRAD, _IS_NEG = range(3, 10)
 # and our own.
-_DTYPES, _GPU_VIEW, _MARK_AS_WRITTEN, _FROM_HOST, _FROM_GPU = range(10, 15)
+_DTYPE, _GPU_VIEW, _MARK_AS_WRITTEN, _FROM_HOST, _FROM_GPU = range(10, 15)
 # The settings. _WRITTEN is the position of the array that is written, or -1.
 _DESCRIBE, _WRITTEN = range(2)
 
@@ -29,6 +29,7 @@ _DESCRIBE, _WRITTEN = range(2)
 _DATA, _DEVICE, _RANK_AND_DTYPE, _SHAPE, _STRIDES, _OFFSET, _TENSOR_WORDS = range(7)
 _HALF = 0xFFFFFFFF
 # A view's description is the first three of those, then the shape and then the strides.
+_HEADER = struct.Struct("=Qiii4s")
 _MOST_AXES = 64  # as in NumPy
 
 _describe = c_caller(2)
@@ -44,24 +45,24 @@ def in_front_of(otherwise: Callable, function: Callable, written: int | None) ->
         *(settings, function, functools.partial(pytorch.call_on_gpu, function)),
         *(torch.Tensor, torch.nn.Parameter, torch.is_grad_enabled, forward_ad),
         *("_current_level", "requires_grad", "is_neg"),
-        *(_dtypes(), _gpu_view, pytorch.mark_as_written, pytorch.from_host, pytorch.from_gpu),
+        *(_dtype, _gpu_view, pytorch.mark_as_written, pytorch.from_host, pytorch.from_gpu),
     )
     return entries.builtin(dispatch.Entry(np.int64(_entry()), state), otherwise)
 
 
 @functools.cache
-def _dtypes() -> dict[int, np.dtype]:
-    """By DLDataType's bits. Complex numbers are left out, since they may be conjugate views."""
-    dtypes = map(views.dtype_named, (*FLOATS, *INTEGERS, "bool"))
-    return {dlpack.type_bits(dtype): dtype for dtype in dtypes}
+def _dtype(data_type: bytes) -> np.dtype | None:
+    """For a DLDataType. Complex numbers are left out, since they may be conjugate views."""
+    code, bits, lanes = struct.unpack("=BBH", data_type)
+    return None if code == dlpack.COMPLEX else dlpack.dtype_of(code, bits, lanes)
 
 
 @functools.lru_cache(maxsize=1024)
 def _gpu_view(description: bytes) -> Any:
     """A view holds no memory, so it serves every tensor that comes to lie at the same place."""
-    address, device, rank_and_dtype, *axes = memoryview(description).cast("q")
-    rank, dtype = rank_and_dtype & _HALF, _dtypes()[rank_and_dtype >> 32]
-    return views.view_at(address, tuple(axes[:rank]), tuple(axes[rank:]), dtype, device >> 32)
+    address, _, device, rank, data_type = _HEADER.unpack_from(description)
+    axes = tuple(memoryview(description)[_HEADER.size :].cast("q"))
+    return views.view_at(address, axes[:rank], axes[rank:], _dtype(data_type), device)
 
 
 @jit.entry
@@ -121,10 +122,11 @@ def _view(items: Any, tensor: int) -> tuple[int, int]:
         cpython.clear_error()
         return 0, views.HOST
     rank, kind = fields[_RANK_AND_DTYPE] & _HALF, fields[_DEVICE] & _HALF
-    type_bits = cpython.new_int(fields[_RANK_AND_DTYPE] >> 32)
-    dtype = cpython.lookup(items[_DTYPES], type_bits) if type_bits else 0
-    cpython.release(type_bits)
-    is_known = dtype != 0 and (kind == dlpack.CPU or kind == dlpack.CUDA)
+    dtype = cpython.ask(items[_DTYPE], address_of(fields) + 8 * _RANK_AND_DTYPE + 4, 4)
+    cpython.release(dtype)  # its cache holds it
+    is_known = (
+        dtype != 0 and dtype != cpython.none() and (kind == dlpack.CPU or kind == dlpack.CUDA)
+    )
     if not is_known or fields[_DATA] == 0 or rank > _MOST_AXES or (rank and not fields[_STRIDES]):
         return 0, views.HOST
 

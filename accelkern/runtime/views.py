@@ -13,12 +13,13 @@ HOST = -1  # in place of a CUDA device's number
 
 def dtype_named(name: str) -> np.dtype:
     """Raises a TypeError for a name that NumPy does not know."""
-    import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16 and the 8-bit floats)
+    if name not in np.sctypeDict:
+        import ml_dtypes  # noqa: F401  (slow to import; it teaches NumPy bfloat16 and 8-bit floats)
 
     return np.dtype(name)
 
 
-def view_at(address: int, shape: Shape, strides: Strides, dtype: np.dtype, device: int) -> Any:
+def view_at(address: int, shape: Shape, strides: Strides, dtype: Any, device: int) -> Any:
     """The strides count elements. The view does not keep the memory alive."""
     strides = tuple(step * dtype.itemsize for step in strides)
     begin, end = (0, 0) if 0 in shape else layout.span(shape, strides, dtype.itemsize)
