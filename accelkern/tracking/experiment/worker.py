@@ -3,6 +3,7 @@
 import base64
 import contextlib
 import dataclasses
+import functools
 import json
 import os
 import queue
@@ -17,6 +18,8 @@ import weakref
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any, Self
+
+import psutil
 
 from ... import benchmarks
 from ..model.case import Case
@@ -233,6 +236,7 @@ class WorkerProcess:
             "idle": str(Path(benchmarks.__path__[0], "harness", "idle.py")),
             "shared": self._shared,
             "preload": self._preloaded,
+            "core": _main_core(),
         }
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
@@ -272,6 +276,12 @@ def module_of(suite: Path, case: Case) -> str:
     modules = (parts[:end] for end in (-1, -2) if parts[:end])
     found = next((m for m in modules if suite.joinpath(*m).with_suffix(".py").exists()), None)
     return ".".join(found or [])
+
+
+@functools.cache
+def _main_core() -> int | None:
+    """Where every worker begins its turns: a core that the system has chosen for this process."""
+    return psutil.Process().cpu_num() if sys.platform == "linux" else None
 
 
 def _read_lines(stream: IO[bytes], lines: queue.SimpleQueue[bytes]) -> None:

@@ -17,6 +17,7 @@ import functools
 import importlib.machinery
 import inspect
 import io
+import itertools
 import json
 import math
 import os
@@ -239,8 +240,7 @@ class Requests:
         is_cheap = (time.perf_counter() - started) / len(samples) < _CHEAP_SET_UP_SECONDS
         repeat = (3 if is_short and is_cheap else 1, *_TURN["repeat"][1:])
         self._next_turn = {**settings, "warmup_time": 0, "number": calls, "repeat": repeat}
-        # A disturbance only ever adds time, so of two samples the lower is the better.
-        return statistics.median_low(samples[1:] or samples), calls
+        return min(samples), calls  # a disturbance only ever adds time
 
     def _repeats_alike(self) -> bool:
         """Whether calls do the same work without a new set-up, which would crowd a profile."""
@@ -322,6 +322,7 @@ def timed_calls(function: Callable, arguments: tuple, calls: int) -> None:
         function(*arguments)
 
 
+@functools.cache
 def _real_folder(file: str) -> str:
     """The file in its real folder. It may itself be a link, in a package that others add to."""
     return str(Path(file).parent.resolve() / Path(file).name)
@@ -375,6 +376,41 @@ def _profiled_by(command: list[str]) -> Iterator[None]:
             profiler.communicate()
 
 
+class ThreadPins:
+    """Holds each thread to a core of its own between two turns, and lets it go for the next.
+
+    Linux tends to wake all threads of a stopped process on one core, and a turn is over before they
+    have spread out again. A parallel call would then run at full speed or at half, by chance.
+    """
+
+    def __init__(self, main_core: int | None) -> None:
+        self._main_core = main_core
+        self._allowed: dict[int, set[int]] = {}
+
+    def pin(self) -> None:
+        if self._main_core is None or len(threads := _threads()) == 1:
+            return
+        others = sorted(os.sched_getaffinity(0) - {self._main_core})
+        cores = itertools.cycle(others or [self._main_core])
+        for thread in threads:
+            core = self._main_core if thread == os.getpid() else next(cores)
+            with contextlib.suppress(OSError):  # it has ended
+                self._allowed[thread] = allowed = os.sched_getaffinity(thread)
+                if core in allowed:
+                    os.sched_setaffinity(thread, {core})
+
+    def release(self) -> None:
+        # A thread that began meanwhile has inherited a pin, and is given the main thread's cores.
+        for thread in _threads() if self._allowed else ():
+            with contextlib.suppress(OSError):
+                os.sched_setaffinity(thread, self._allowed.get(thread, self._allowed[os.getpid()]))
+        self._allowed = {}
+
+
+def _threads() -> list[int]:
+    return sorted(map(int, os.listdir("/proc/self/task")))  # noqa: PTH208  (a Path is slower)
+
+
 def _end_with(parent: int) -> None:
     """End this process and all that it started when the tracker dies, however it dies."""
 
@@ -418,7 +454,13 @@ def _reply(replies: TextIO, reply: dict[str, Any]) -> None:
 
 
 def main(
-    suite: str, attributes: dict[str, Any], parent: int, shared: bool, preload: str, **others: Any
+    suite: str,
+    attributes: dict[str, Any],
+    parent: int,
+    shared: bool,
+    preload: str,
+    core: int | None,
+    **others: Any,
 ) -> None:
     # Benchmarks may print and read as they like.
     lines, replies = os.fdopen(os.dup(0)), os.fdopen(os.dup(1), "w")
@@ -437,8 +479,9 @@ def main(
                 _fork_for_each_case(lines, replies)
 
     _aux.set_cpu_affinity_from_params(attributes)
-    requests = Requests(suite, attributes, **others)
+    requests, pins = Requests(suite, attributes, **others), ThreadPins(core)
     for line in lines:
+        pins.release()
         request, arguments = json.loads(line)
         try:
             reply = {"value": getattr(requests, request)(**arguments)}
@@ -451,6 +494,8 @@ def main(
             atexit._run_exitfuncs()
             sys.stdout.flush()
             os._exit(_CLOSED)
+        if request == "turn":
+            pins.pin()
         _reply(replies, reply)
 
 

@@ -1,5 +1,6 @@
 """Machines and GPUs, with a stand-in for the driver."""
 
+import os
 import re
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ from accelkern.tracking.asv_plugin.project import installed_target, selection
 from accelkern.tracking.builds import tools
 from accelkern.tracking.experiment import gpu, locks, machine
 from accelkern.tracking.experiment.worker import Target
+from accelkern.tracking.model.case import Selection
 from accelkern.tracking.model.errors import UserError
 from tests.projects import clone_of_this_project
 
@@ -124,3 +126,26 @@ def test_on_a_gpu_a_slowdown_shows_its_resources_and_a_fault_fails_one_case(cupy
     assert sorted(project.verdicts().values()) == ["failed", "slower"]
     assert re.search(r"accelkern_copy\w*: added, ", output)
     assert "is using the GPU" in output
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="threads are pinned on Linux alone")
+def test_threads_are_pinned_between_turns_and_free_during_them(tmp_path):
+    (suite := tmp_path / "suite").mkdir()
+    (suite / "__init__.py").touch()
+    (suite / "cores.py").write_text(
+        "import os, threading\n"
+        "def setup(): threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
+        "def track_fewest_cores():\n"
+        f"    open({str(tmp_path / 'pid')!r}, 'w').write(str(os.getpid()))\n"
+        "    return min(len(os.sched_getaffinity(int(t))) for t in os.listdir('/proc/self/task'))\n"
+    )
+    target, allowed = Target(sys.executable, suite, os.environ), os.sched_getaffinity(0)
+    (case,) = Selection().of(target.discover())
+    with target.start() as worker:
+        worker.open(case), worker.wait()
+        for _ in range(2):
+            assert worker.turn() == {"figure": len(allowed)}
+            threads = os.listdir(f"/proc/{(tmp_path / 'pid').read_text()}/task")  # noqa: PTH208
+            pins = [os.sched_getaffinity(int(thread)) for thread in threads]
+            assert {len(pin) for pin in pins} == {1}
+            assert len(set().union(*pins)) == min(len(threads), len(allowed))
