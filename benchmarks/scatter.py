@@ -96,10 +96,14 @@ class _Sums:
 
     def _sum(self, shape: tuple[int]) -> tuple[np.ndarray, np.ndarray]:
         bins = np.union1d(self._before, *sample_positions(shape))
+        xp, indices, places = self._device.xp, self._indices, bins
+        if shape[0] > indices.size:  # numbering the bins in use is quicker than summing them all
+            _, indices = xp.unique(xp.concatenate([indices, xp.asarray(bins)]), return_inverse=True)
+            indices, places = indices[: -bins.size], self._device.read(indices[-bins.size :])
         expected = np.zeros(bins.size)
-        sums = self._device.xp.bincount(self._indices, self._values)
-        present = bins < sums.size
-        expected[present] = self._device.read(sums, bins[present])
+        sums = xp.bincount(indices, self._values)
+        present = places < sums.size
+        expected[present] = self._device.read(sums, places[present])
         return bins, expected
 
 

@@ -191,7 +191,9 @@ def compare(
         policy = Policy(factor=factor)
     except UserError as error:
         raise ValueError(str(error)) from None
-    settings = paired.Settings(policy, has_luck=False, precision=0, seconds_per_pair=_BLOCK_SECONDS)
+    settings = paired.Settings(
+        policy, has_luck=False, precision=0, seconds_per_pair=_BLOCK_SECONDS, patience=1
+    )
     subjects = _Callable(base), _Callable(head)
     settings.budget = _SECONDS + _CALLS_BEYOND_THAT * sum(each.seconds for each in subjects)
     samplers = [timing.device_sampler(call) for call in (base, head)]

@@ -46,7 +46,9 @@ def measure(
 ) -> Iterator[Step]:
     """`commits` are newest first, and each descends from the next. So are the steps."""
     # A figure wants less precision than a verdict, and only what looks like a change is confirmed.
-    settings = dataclasses.replace(settings, rule_out=False, precision=0.4, seconds_per_pair=0.02)
+    settings = dataclasses.replace(
+        settings, rule_out=False, precision=0.4, seconds_per_pair=0.02, fewest_turns=4
+    )
     # The commits that build to the same code share one place in a group.
     group: list[tuple[Target, list[str]]] = []
     for commit in commits:

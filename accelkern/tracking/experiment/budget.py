@@ -14,7 +14,7 @@ class Doubt(enum.Enum):
     """Each with its default budget: seconds at least, and a multiple of the screen's time."""
 
     # The case could hide no more than twice its threshold.
-    SLIGHT = 3.0, 0.3
+    SLIGHT = 2.0, 0.3
     # It could hide more, or it points to a gain.
     WIDE = 20.0, 2.0
     # It points to a slowdown, or it would leave the change without a verdict.

@@ -33,7 +33,7 @@ from .subject import Subject
 _BASE_FAILURES = 3
 # The deviation of one pair's ratio, before a suite has shown its own.
 _HOST_LUCK, _GPU_LUCK, _MEMORY_LUCK = 0.012, 0.002, 0.002
-_FEWEST_TURNS, _MOST_SCREENS = 6, 6
+_MOST_SCREENS = 6
 _PAIRS_AFTER_SLOWDOWN = 11
 
 
@@ -55,6 +55,9 @@ class Settings:
     # these seconds.
     precision: float = 0.2
     seconds_per_pair: float = 0.06
+    # How many times as long it may go on while the noise of its turns is what leaves a case open.
+    patience: float = 2.0
+    fewest_turns: int = 6
     say: Callable[[str], None] = lambda text: None
     # Is told the phase, how many of its cases are done and in all, and the seconds left at most.
     progress: Callable[[str, int, int, float], None] = lambda *state: None
@@ -65,20 +68,24 @@ class Settings:
     def is_enough(self, so_far: Observation, seconds: float, screening: bool = True) -> bool:
         """Whether workers have taken enough turns. Slow turns are not spent on precision."""
         turns = max(len(side.samples) for side in so_far.sides)
-        is_late = seconds > self.seconds_per_pair * len(so_far.sides) / 2
+        lateness = seconds / (self.seconds_per_pair * len(so_far.sides) / 2)
         sound = [
             two for two in so_far.neighbours() if all(side.figure is not None for side in two.sides)
         ]
-        if (is_late and not screening) or (not sound and turns >= _FEWEST_TURNS):
+        if not sound:
+            return turns >= self.fewest_turns or (lateness > 1 and not screening)
+        if lateness > self.patience and not screening:
             return True
-        if turns % 2 or not sound:
+        if turns % 2:
             return False
         threshold, estimates = self.threshold(so_far.case), [two.estimate() for two in sound]
         # Only fresh pairs can settle a large change, and each of them can be rough.
         is_large = all(abs(each.value) > 2 * threshold + 6 * each.error for each in estimates)
         is_precise = all(each.error < self.precision * threshold for each in estimates)
-        if turns < _FEWEST_TURNS:
-            return is_late and (is_large or (is_precise and turns > 2))
+        if turns < self.fewest_turns:
+            return lateness > 1 and (is_large or (is_precise and turns > 2))
+        is_clear = all(abs(each.value) + 3 * each.error < threshold for each in estimates)
+        is_late = lateness > (1 if is_clear else self.patience)
         return is_late or is_precise or (is_large and self.has_luck)
 
 
@@ -227,8 +234,9 @@ class Experiment:
         outcome.blocks = blocks
         is_final = found.is_final and (found.verdict != UNCHANGED or len(sound) >= self._screens)
         is_moot = case.measure == WALL and self._judge(case.main)[0].verdict == SLOWER
-        # One pair's luck can hide much of a change, so half the threshold is worth a second pair.
-        is_left = not settings.rule_out and abs(change) < (threshold if fresh else threshold / 2)
+        is_left = not settings.rule_out and not _looks_changed(
+            found.estimate, len(fresh), threshold
+        )
         return outcome, is_final or is_moot or is_left
 
     def _luck_of(self, case: Case, screen: inference.Estimate) -> float | None:
@@ -237,6 +245,13 @@ class Experiment:
             return self._luck.get(guess, guess) if self._settings.has_luck else None
         # One reading says nothing of its noise, unless both sides agree exactly, as counts do.
         return 0.0 if screen.value == 0 else None
+
+
+def _looks_changed(estimate: inference.Estimate, fresh_pairs: int, threshold: float) -> bool:
+    """Whether a history should spend another pair on a case."""
+    if fresh_pairs == 0:  # one pair's luck can hide much of a change
+        return abs(estimate.value) >= threshold / 2
+    return abs(estimate.value) >= max(threshold, estimate.error if fresh_pairs > 1 else 0)
 
 
 def _guess_luck(case: Case) -> float:

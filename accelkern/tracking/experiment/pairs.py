@@ -6,6 +6,7 @@ import itertools
 import re
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import TypeVar
 
 from ..model.case import FIGURE, Case
 from ..model.errors import ClocksDiffer, Failed, Skipped
@@ -14,6 +15,8 @@ from ..model.outcome import Side
 from ..model.units import log_slowdown
 from ..statistics import inference
 from .subject import Subject, Worker
+
+T = TypeVar("T")
 
 _CLOCKS_DIFFER = "only some of the commits can be traced; set ACCELKERN_GPU_CLOCK=idle"
 _NO_ROOM = re.compile(r"too little memory|out ?of ?memory|SIGKILL", re.IGNORECASE)
@@ -93,18 +96,14 @@ class Turns:
             index: worker for index, worker in workers.items() if not main.sides[index].problem
         }
         is_alone = bool(main.case.harness) or main.case in self._warm_alone or len(ready) == 1
-        for group in [[index] for index in ready] if is_alone else [list(ready)]:
-            for index in group:
-                ready[index].warm_up()
-            for index in group:
-                try:
-                    ready[index].wait()
-                except (Skipped, Failed) as problem:
-                    main.sides[index].problem = problem
+        for group in [{index: ready[index]} for index in ready] if is_alone else [ready]:
+            _together(main, group, lambda worker: worker.warm_up())
         failed = [index for index in ready if isinstance(main.sides[index].problem, Failed)]
         for index in () if is_alone else failed:
             self._warm_alone.add(main.case)
-            main.sides[index].problem = _set_up_anew(ready[index], main.case)
+            main.sides[index].problem, alone = None, {index: ready[index]}
+            _together(main, alone, lambda worker: worker.open(main.case))
+            _together(main, alone, lambda worker: worker.warm_up())
 
     def _blank(self, case: Case) -> dict[str, Observation]:
         return {FIGURE: Observation(case, [Side() for _ in self._subjects])}
@@ -112,46 +111,52 @@ class Turns:
     def _take_turns(
         self, measures: dict[str, Observation], workers: dict[int, Worker], is_enough: StopRule
     ) -> None:
-        main, order, opened = measures[FIGURE], list(workers), time.monotonic()
+        main, opened = measures[FIGURE], time.monotonic()
 
-        def each_side(step: Callable[[Worker], Mapping[str, float] | None], keep: bool) -> None:
-            for index in (index for index in order if not main.sides[index].problem):
-                try:
-                    readings = step(workers[index])
-                except (Skipped, Failed) as problem:
-                    main.sides[index].problem = problem
-                    continue
-                for name, value in (readings or {}).items() if keep else ():
+        def record(step: Callable[[Worker], Mapping[str, float]]) -> None:
+            for index, readings in _each_side(main, workers, step).items():
+                for name, value in readings.items():
                     if name not in measures:
                         measures[name] = self._blank(main.case.second_measure(name))[FIGURE]
                     measures[name].sides[index].samples.append(value)
 
-        each_side(lambda worker: worker.open(main.case), keep=False)
-        each_side(lambda worker: worker.wait(), keep=False)
+        _together(main, workers, lambda worker: worker.open(main.case))
         if main.case.repeats:
             self._warm_up(main, workers)
         started = time.monotonic()
         while True:
-            each_side(lambda worker: worker.turn(), keep=True)
-            order.reverse()  # ABBA, which cancels drift
-            working = [main.sides[index] for index in order if not main.sides[index].problem]
-            if not (working and main.case.repeats) or is_enough(main, time.monotonic() - started):
+            record(lambda worker: worker.turn())
+            workers = dict(reversed(workers.items()))  # ABBA, which cancels drift
+            is_working = any(not main.sides[index].problem for index in workers)
+            if not (is_working and main.case.repeats) or is_enough(
+                main, time.monotonic() - started
+            ):
                 break
-        each_side(lambda worker: worker.close(), keep=True)
+        record(lambda worker: worker.close())
         for index, worker in workers.items():
             main.sides[index].details = worker.details
         main.seconds += time.monotonic() - opened
 
 
-def _set_up_anew(worker: Worker, case: Case) -> Skipped | Failed | None:
-    try:
-        worker.open(case)
-        worker.wait()
-        worker.warm_up()
-        worker.wait()
-    except (Skipped, Failed) as problem:
-        return problem
-    return None
+def _each_side(
+    main: Observation, workers: dict[int, Worker], step: Callable[[Worker], T]
+) -> dict[int, T]:
+    """What a step gives for each side that has no problem. Where it raises one, that is noted."""
+    results = {}
+    for index, worker in workers.items():
+        try:
+            if not main.sides[index].problem:
+                results[index] = step(worker)
+        except (Skipped, Failed) as problem:
+            main.sides[index].problem = problem
+    return results
+
+
+def _together(
+    main: Observation, workers: dict[int, Worker], start: Callable[[Worker], None]
+) -> None:
+    _each_side(main, workers, start)
+    _each_side(main, workers, lambda worker: worker.wait())
 
 
 def _complete(measures: dict[str, Observation]) -> list[Observation]:

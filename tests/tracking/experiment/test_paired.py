@@ -228,6 +228,24 @@ def test_a_history_looks_twice_at_half_the_threshold_and_once_at_less():
     assert outcome(1, head(1.01), rule_out=False).pairs == 1
 
 
+def test_a_history_leaves_a_case_whose_pairs_contradict_each_other():
+    found = outcome(1, lambda name, process: [0.8, 1.6][process % 2], rule_out=False)
+    assert found.verdict == "too noisy" and found.pairs <= 4
+
+
+def test_noisy_turns_go_on_longer_than_turns_that_clear_a_case(monkeypatch):
+    clock = itertools.count(step=0.002)
+    monkeypatch.setattr(time, "monotonic", lambda: next(clock))
+
+    def turns(spread):
+        figures = itertools.cycle([1 - spread, 1, 1 + spread])
+        head = Fake(lambda *_: figures.__next__)
+        outcome(1, head, confirm=False, precision=0)
+        return head.turns
+
+    assert 1.8 < turns(0.2) / turns(0.01) < 2.2
+
+
 def test_a_suite_that_is_mostly_undecided_gets_the_most_time(monkeypatch):
     now = [0.0]
     monkeypatch.setattr(time, "monotonic", lambda: now[0])
