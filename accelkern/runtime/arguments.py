@@ -118,8 +118,7 @@ def scalar(name: str, value: Any, dtype: np.dtype) -> np.generic:
     if type(value) is float and dtype.kind not in "iu":
         return dtype.type(value)
     if type(value) not in (float, int) and not is_scalar(value):
-        kind = place(value) if is_array(value) else type(value).__name__
-        raise TypeError(f"{name} must be a real number on the host, not {kind}")
+        raise TypeError(f"{name} must be a real number, not {_described(value)}")
     try:
         if dtype.kind not in "iu":
             return dtype.type(float(value))
@@ -134,9 +133,12 @@ def scalar(name: str, value: Any, dtype: np.dtype) -> np.generic:
 
 def integer(name: str, value: object) -> int:
     if not isinstance(value, numbers.Integral):
-        kind = place(value) if is_array(value) else type(value).__name__
-        raise TypeError(f"{name} must be an integer on the host, not {kind}")
+        raise TypeError(f"{name} must be an integer, not {_described(value)}")
     return int(value)
+
+
+def _described(value: object) -> str:
+    return place(value) if is_array(value) else type(value).__name__
 
 
 def address(array: Array) -> int:

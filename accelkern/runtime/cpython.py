@@ -64,6 +64,7 @@ _DOUBLE = ir.DoubleType()
 retain = _c_function("Py_IncRef", _VOID, _POINTER)
 release = _c_function("Py_DecRef", _VOID, _POINTER)  # 0 is allowed
 error_is_set = _c_function("PyErr_Occurred", _POINTER)
+raise_bad_argument = _c_function("PyErr_BadArgument", _INT)  # a TypeError; it returns 0
 clear_error = _c_function("PyErr_Clear", _VOID)
 vectorcall = _c_function("PyObject_Vectorcall", _POINTER, _POINTER, _POINTER, WORD, _POINTER)
 call_with = _c_function("PyObject_CallOneArg", _POINTER, _POINTER, _POINTER)
@@ -72,7 +73,7 @@ attribute = _c_function("PyObject_GetAttr", _POINTER, _POINTER, _POINTER)
 tuple_item = _c_function("PyTuple_GetItem", _POINTER, _POINTER, WORD)  # borrowed
 bytes_data = _c_function("PyBytes_AsString", _POINTER, _POINTER)
 new_int = _c_function("PyLong_FromLongLong", _POINTER, WORD)
-_new_bytes = _c_function("PyBytes_FromStringAndSize", _POINTER, _POINTER, WORD)
+new_bytes = _c_function("PyBytes_FromStringAndSize", _POINTER, _POINTER, WORD)
 move_bytes = _c_function("memmove", _POINTER, _POINTER, _POINTER, WORD)
 _compare = _c_function("PyObject_RichCompareBool", _INT, _POINTER, _POINTER, _INT)
 lookup = _c_function("PyDict_GetItemWithError", _POINTER, _POINTER, _POINTER)  # borrowed, or 0
@@ -278,7 +279,7 @@ def take_is_false(result: int) -> bool:
 @jit.helper
 def ask(function: int, question: int, nbytes: int) -> int:
     """A new reference to what a Python function returns for the bytes at `question`."""
-    argument = _new_bytes(question, nbytes)
+    argument = new_bytes(question, nbytes)
     answer = call_with(function, argument) if argument else 0
     release(argument)
     return answer

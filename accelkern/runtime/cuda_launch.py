@@ -29,7 +29,7 @@ INTEGER = ADDRESS = "Q"
 # The entry's state is a tuple. The kernel's function is in it so that it stays loaded.
 _PLAN, _CURRENT_STREAM, _PTR, _AFTER_FAILURE, _FUNCTION = range(5)
 # The plan's words. Then comes each parameter's form, and then the members of the structs.
-_DRIVER, _KERNEL, _PARAMETERS, _GEOMETRY, _FORMS = 0, 1, 2, 3, 7
+_DRIVER, _KERNEL, _PARAMETERS, _VALUES, _GEOMETRY, _FORMS = 0, 1, 2, 3, 4, 8
 # A struct's form is the place of its first member in the plan.
 _INTEGER, _FLOAT32, _FLOAT64 = -1, -2, -3
 _FORM_OF = {INTEGER: _INTEGER, "f": _FLOAT32, "d": _FLOAT64}
@@ -50,7 +50,8 @@ def bound(
         else:
             forms.append(_FORMS + len(parameters) + len(members))
             members += each
-    plan = struct.pack("=3Q", _driver_address(), function.ptr, len(parameters))
+    values = sum(form < 0 for form in forms)
+    plan = struct.pack("=4Q", _driver_address(), function.ptr, len(parameters), values)
     plan += struct.pack("=7I4x", blocks, 1, 1, threads, 1, 1, shared_bytes)
     plan += struct.pack(f"={len(forms) + len(members)}q", *forms, *members)
     current_stream = sys.modules["cupy"].cuda.get_current_stream
@@ -74,6 +75,8 @@ def _driver_address() -> int | None:
 def _entry() -> Callable:
     def body(state: int, arguments: Any, count: int) -> int:
         plan = pointer(cpython.bytes_data(cpython.tuple_item(state, _PLAN)), np.int64)
+        if count != plan[_VALUES]:
+            return cpython.raise_bad_argument()
         config, addresses = more_stack_words(_CONFIG_WORDS), more_stack_words(plan[_PARAMETERS])
         for word in range(_CONFIG_WORDS):
             config[word] = plan[_GEOMETRY + word] if word < _STREAM else 0
@@ -109,6 +112,8 @@ def _place_parameters(plan: Any, arguments: Any, values: Any, addresses: Any) ->
     """Convert the call's arguments into `values`, and list where each parameter lies."""
     given = 0
     for position in range(plan[_PARAMETERS]):
+        if cpython.error_is_set():
+            return
         form = plan[_FORMS + position]
         if form >= 0:
             addresses[position] = address_of(plan) + 8 * form

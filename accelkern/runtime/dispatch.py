@@ -10,8 +10,8 @@ On the GPU a fast path is a Python function of the arguments' tuple, which is qu
 its items, and declines with None. On the CPU it is an `Entry`.
 
 No fast path is keyed by the type of a tensor or another foreign array, so those fall through to the
-end of the chain, where they cost other calls nothing. They start again from there, as views. After
-a first call on tensors, an entry makes their views: see pytorch_entry.py.
+end of the chain, and start again from there, as views. After a first call on tensors, an entry
+behind the CPU's makes their views: see pytorch_entry.py.
 """
 
 import functools

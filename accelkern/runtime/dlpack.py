@@ -16,15 +16,8 @@ from . import views
 
 _VERSION = 1, 0
 CPU, CUDA, _PINNED = 1, 2, 3  # DLDeviceType
-_BFLOAT, COMPLEX, _BOOL = 4, 5, 6  # DLDataTypeCode
-_TYPE_NAMES = {
-    0: "int",
-    1: "uint",
-    2: "float",
-    _BFLOAT: "bfloat",
-    COMPLEX: "complex",
-    _BOOL: "bool",
-}
+_BFLOAT, _BOOL = 4, 6  # DLDataTypeCode
+_TYPE_NAMES = {0: "int", 1: "uint", 2: "float", _BFLOAT: "bfloat", 5: "complex"}
 _READ_ONLY, _IS_COPIED = 1, 2
 _DEFAULT_STREAM = 1  # the protocol's number for CUDA's stream 0
 
@@ -124,18 +117,18 @@ def view(name: str, array: Any, is_written: bool) -> tuple[Any, object]:
     else:
         strides = tuple(math.prod(shape[axis + 1 :]) for axis in range(tensor.rank))
     address = tensor.data + tensor.byte_offset
-    if (dtype := dtype_of(tensor.code, tensor.bits, tensor.lanes)) is None:
-        raise TypeError(
-            f"{name} has an unsupported dtype: DLPack code {tensor.code}, {tensor.bits} bits"
-        )
-    return views.view_at(address, shape, strides, dtype, device), capsule
+    return views.view_at(address, shape, strides, _dtype(name, tensor), device), capsule
 
 
-def dtype_of(code: int, bits: int, lanes: int) -> np.dtype | None:
-    """NumPy's for the fields of a DLDataType, if it has one."""
-    if lanes != 1 or bits < 8 or code not in _TYPE_NAMES:
-        return None
-    return views.dtype_named("bool" if code == _BOOL else f"{_TYPE_NAMES[code]}{bits}")
+def _dtype(name: str, tensor: _Tensor) -> Any:
+    if tensor.lanes == 1 and tensor.bits >= 8:
+        if tensor.code == _BOOL:
+            return views.dtype_named("bool")
+        if tensor.code in _TYPE_NAMES:
+            return views.dtype_named(f"{_TYPE_NAMES[tensor.code]}{tensor.bits}")
+    raise TypeError(
+        f"{name} has an unsupported dtype: DLPack code {tensor.code}, {tensor.bits} bits"
+    )
 
 
 def like(model: Any, result: Any) -> Any:

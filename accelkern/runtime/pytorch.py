@@ -1,6 +1,6 @@
 """PyTorch's tensors, stream and memory. Only a call that was given a tensor imports this.
 
-DLPack would take several times as long, and tells nothing of streams, allocators or autograd.
+A DLPack capsule is several times as slow, and tells nothing of streams, allocators or autograd.
 """
 
 import functools
@@ -24,7 +24,7 @@ mark_as_written = torch.autograd.graph.increment_version
 
 
 def view(name: str, tensor: Any) -> Any:
-    """A NumPy or CuPy array over the tensor's memory."""
+    """A NumPy or CuPy array over its memory. What is refused here, pytorch_entry.py declines."""
     if type(tensor) not in _PLAIN_TYPES:
         cause = f"is a {type(tensor).__name__}, whose meaning would be lost; pass a plain tensor"
     elif tensor.requires_grad and torch.is_grad_enabled():
@@ -52,9 +52,12 @@ def _view(address: int, shape: Shape, strides: Strides, dtype: Any, device: Any)
         raise TypeError(f"it is on the device {device}, not the CPU or a CUDA GPU")
     if address == 0 and 0 not in shape:
         raise TypeError("it has no memory")
-    own_dtype = views.dtype_named(str(dtype).removeprefix("torch."))
     number = device.index if device.type == "cuda" else views.HOST
-    return views.view_at(address, tuple(shape), strides, own_dtype, number)
+    return views.view_at(address, tuple(shape), strides, numpy_dtype(dtype), number)
+
+
+def numpy_dtype(dtype: Any) -> np.dtype:
+    return views.dtype_named(str(dtype).removeprefix("torch."))
 
 
 @functools.cache
@@ -72,7 +75,7 @@ def from_host(array: Any) -> Any:
 
 
 def from_gpu(array: Any) -> Any:
-    """The tensor for a new array that `call_on_gpu` has returned."""
+    """The tensor for a new array from `call_on_gpu`, which fills a block of its own."""
     dtype, memory = _torch_dtype(array.dtype), array.data
     if array.size == 0:
         return torch.empty(array.shape, dtype=dtype, device=memory.device_id)

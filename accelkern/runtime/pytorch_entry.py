@@ -5,7 +5,6 @@ pytorch.view gives the cause.
 """
 
 import functools
-import struct
 from collections.abc import Callable
 from typing import Any
 
@@ -19,17 +18,16 @@ from .intrinsics import address_of, c_caller, more_stack_words, pointer, stack_w
 # The entry's state is a tuple. First what it holds for one kernel,
 _SETTINGS, _ON_HOST, _ON_GPU = range(3)
 # then objects of PyTorch and the names of its attributes,
-_TENSOR, _PARAMETER, _IS_GRAD_ENABLED, _FORWARD_AD, _LEVEL, _REQUIRES_GRAD, _IS_NEG = range(3, 10)
+_TENSOR, _PARAMETER, _IS_GRAD_ENABLED, _FORWARD_AD = range(3, 7)
+_LEVEL, _REQUIRES_GRAD, _IS_NEG, _DTYPE = range(7, 11)
 # and our own.
-_DTYPE, _GPU_VIEW, _MARK_AS_WRITTEN, _FROM_HOST, _FROM_GPU = range(10, 15)
+_REAL_DTYPE, _GPU_VIEW, _MARK_AS_WRITTEN, _FROM_HOST, _FROM_GPU = range(11, 16)
 # The settings. _WRITTEN is the position of the array that is written, or -1.
 _DESCRIBE, _WRITTEN = range(2)
 
-# DLTensor, in words; the device and the rank with the dtype are two halves of one each.
-_DATA, _DEVICE, _RANK_AND_DTYPE, _SHAPE, _STRIDES, _OFFSET, _TENSOR_WORDS = range(7)
+# DLTensor, in words. The rank is the low half of its word; the device's are its type and number.
+_DATA, _DEVICE, _RANK, _SHAPE, _STRIDES, _OFFSET, _TENSOR_WORDS = range(7)
 _HALF = 0xFFFFFFFF
-# A view's description is the first three of those, then the shape and then the strides.
-_HEADER = struct.Struct("=Qiii4s")
 _MOST_AXES = 64  # as in NumPy
 
 _describe = c_caller(2)
@@ -44,25 +42,30 @@ def in_front_of(otherwise: Callable, function: Callable, written: int | None) ->
     state = (
         *(settings, function, functools.partial(pytorch.call_on_gpu, function)),
         *(torch.Tensor, torch.nn.Parameter, torch.is_grad_enabled, forward_ad),
-        *("_current_level", "requires_grad", "is_neg"),
-        *(_dtype, _gpu_view, pytorch.mark_as_written, pytorch.from_host, pytorch.from_gpu),
+        *("_current_level", "requires_grad", "is_neg", "dtype"),
+        *(_real_dtype, _gpu_view, pytorch.mark_as_written, pytorch.from_host, pytorch.from_gpu),
     )
     return entries.builtin(dispatch.Entry(np.int64(_entry()), state), otherwise)
 
 
 @functools.cache
-def _dtype(data_type: bytes) -> np.dtype | None:
-    """For a DLDataType. Complex numbers are left out, since they may be conjugate views."""
-    code, bits, lanes = struct.unpack("=BBH", data_type)
-    return None if code == dlpack.COMPLEX else dlpack.dtype_of(code, bits, lanes)
+def _real_dtype(dtype: torch.dtype) -> np.dtype | None:
+    """Complex numbers are left out, since they may be conjugate views.
+
+    DLPack's own type will not do: it gives integers of under 8 bits as bytes.
+    """
+    try:
+        return None if dtype.is_complex else pytorch.numpy_dtype(dtype)
+    except TypeError:
+        return None
 
 
 @functools.lru_cache(maxsize=1024)
-def _gpu_view(description: bytes) -> Any:
-    """A view holds no memory, so it serves every tensor that comes to lie at the same place."""
-    address, _, device, rank, data_type = _HEADER.unpack_from(description)
-    axes = tuple(memoryview(description)[_HEADER.size :].cast("q"))
-    return views.view_at(address, axes[:rank], axes[rank:], _dtype(data_type), device)
+def _gpu_view(description: bytes, dtype: np.dtype) -> Any:
+    """The description's words are the address, the device, the shape and the strides."""
+    address, device, *axes = memoryview(description).cast("q")
+    rank = len(axes) // 2
+    return views.view_at(address, tuple(axes[:rank]), tuple(axes[rank:]), dtype, device)
 
 
 @jit.entry
@@ -114,33 +117,40 @@ def _is_tensor(items: Any, instance: int) -> bool:
 @jit.helper
 def _view(items: Any, tensor: int) -> tuple[int, int]:
     """A new reference to the tensor's view, or 0; and its device."""
-    fields, describe = (
-        more_stack_words(_TENSOR_WORDS),
-        cpython.words_of(items[_SETTINGS])[_DESCRIBE],
-    )
-    if not _is_only_its_memory(items, tensor) or _describe(describe, tensor, address_of(fields)):
+    fields = more_stack_words(_TENSOR_WORDS)
+    describe = cpython.words_of(items[_SETTINGS])[_DESCRIBE]
+    dtype = _dtype_of(items, tensor) if _is_only_its_memory(items, tensor) else 0
+    if dtype == 0 or _describe(describe, tensor, address_of(fields)):
         cpython.clear_error()
         return 0, views.HOST
-    rank, kind = fields[_RANK_AND_DTYPE] & _HALF, fields[_DEVICE] & _HALF
-    dtype = cpython.ask(items[_DTYPE], address_of(fields) + 8 * _RANK_AND_DTYPE + 4, 4)
-    cpython.release(dtype)  # its cache holds it
-    is_known = (
-        dtype != 0 and dtype != cpython.none() and (kind == dlpack.CPU or kind == dlpack.CUDA)
-    )
-    if not is_known or fields[_DATA] == 0 or rank > _MOST_AXES or (rank and not fields[_STRIDES]):
+    rank, kind = fields[_RANK] & _HALF, fields[_DEVICE] & _HALF
+    is_known = (kind == dlpack.CPU or kind == dlpack.CUDA) and rank <= _MOST_AXES
+    if not is_known or fields[_DATA] == 0 or (rank and not fields[_STRIDES]):
         return 0, views.HOST
 
     words, step = stack_words(), cpython.itemsize(dtype) if kind == dlpack.CPU else 1
+    words[0], words[1] = fields[_DATA] + fields[_OFFSET], fields[_DEVICE] >> 32
     for axis in range(rank):
-        words[_SHAPE + axis] = pointer(fields[_SHAPE], np.int64)[axis]
-        words[_SHAPE + rank + axis] = pointer(fields[_STRIDES], np.int64)[axis] * step
-    address, shape = fields[_DATA] + fields[_OFFSET], address_of(words) + 8 * _SHAPE
+        words[2 + axis] = pointer(fields[_SHAPE], np.int64)[axis]
+        words[2 + rank + axis] = pointer(fields[_STRIDES], np.int64)[axis] * step
     if kind == dlpack.CPU:
-        return cpython.new_view(address, dtype, rank, shape, shape + 8 * rank), views.HOST
-    words[_DATA], words[_DEVICE] = address, fields[_DEVICE]
-    words[_RANK_AND_DTYPE] = fields[_RANK_AND_DTYPE]
-    view = cpython.ask(items[_GPU_VIEW], address_of(words), 8 * (_SHAPE + 2 * rank))
-    return view, fields[_DEVICE] >> 32
+        shape = address_of(words) + 16
+        return cpython.new_view(words[0], dtype, rank, shape, shape + 8 * rank), views.HOST
+    given = more_stack_words(2)
+    given[0], given[1] = cpython.new_bytes(address_of(words), 16 * (1 + rank)), dtype
+    view = cpython.vectorcall(items[_GPU_VIEW], address_of(given), 2, 0) if given[0] else 0
+    cpython.release(given[0])
+    return view, words[1]
+
+
+@jit.helper
+def _dtype_of(items: Any, tensor: int) -> int:
+    """NumPy's, borrowed from the cache of `_real_dtype`; 0 if there is none."""
+    own = cpython.attribute(tensor, items[_DTYPE])
+    dtype = cpython.call_with(items[_REAL_DTYPE], own) if own else 0
+    cpython.release(own)
+    cpython.release(dtype)
+    return 0 if dtype == cpython.none() else dtype
 
 
 @jit.helper

@@ -19,7 +19,7 @@ def dtype_named(name: str) -> np.dtype:
     return np.dtype(name)
 
 
-def view_at(address: int, shape: Shape, strides: Strides, dtype: Any, device: int) -> Any:
+def view_at(address: int, shape: Shape, strides: Strides, dtype: np.dtype, device: int) -> Any:
     """The strides count elements. The view does not keep the memory alive."""
     strides = tuple(step * dtype.itemsize for step in strides)
     begin, end = (0, 0) if 0 in shape else layout.span(shape, strides, dtype.itemsize)

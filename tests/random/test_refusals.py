@@ -10,11 +10,11 @@ from tests.arrays import Arena, assert_same_bits, get
     [
         (-1, 0, ValueError, "seed is -1"),
         (2**64, 0, ValueError, "seed is 18446744073709551616"),
-        (1.0, 0, TypeError, "seed must be an integer on the host, not float"),
-        (None, 0, TypeError, "seed must be an integer on the host, not NoneType"),
+        (1.0, 0, TypeError, "seed must be an integer, not float"),
+        (None, 0, TypeError, "seed must be an integer, not NoneType"),
         (0, -1, ValueError, "offset is -1"),
         (0, 2**65 - 9, ValueError, "room for 10 values"),
-        (0, "1", TypeError, "offset must be an integer on the host, not str"),
+        (0, "1", TypeError, "offset must be an integer, not str"),
     ],
 )
 def test_bad_seeds_and_offsets(xp, seed, offset, error, message):

@@ -66,7 +66,8 @@ def test_a_failed_launch_is_tried_once_more_with_a_context(driver):
         launch(0, 0, 0, 0)
 
 
-def test_nothing_is_launched_with_a_value_of_the_wrong_type(driver):
+@pytest.mark.parametrize("values", [(0, 0, 0.5, 0), (0, 0, 0), (0, 0, 0, 0, 0)])
+def test_nothing_is_launched_with_the_wrong_values(driver, values):
     with pytest.raises(TypeError):
-        cuda_launch.bound(KERNEL, 1, 1, PARAMETERS)(0, 0, 0.5, 0)
+        cuda_launch.bound(KERNEL, 1, 1, PARAMETERS)(*values)
     assert not driver.launches

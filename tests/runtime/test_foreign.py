@@ -211,6 +211,18 @@ def test_autograd_is_not_misled(torch):
         torch.vmap(ak.copy)(saved)
 
 
+@pytest.mark.parametrize("name", ["uint4", "int8", "bool", "complex64", "float8_e5m2"])
+def test_a_copy_of_a_tensor_keeps_its_dtype(torch, name):
+    dtype = getattr(torch, name)
+    source = torch.ones(8, dtype=torch.uint8).view(dtype)
+    assert [ak.copy(source).dtype for _ in range(2)] == [dtype] * 2
+
+
+def test_a_kernel_runs_inside_a_compiled_function(torch):
+    compiled = torch.compile(lambda x: ak.scale(x + 1, 2) + 1, backend="eager")
+    assert [compiled(torch.ones(2) * n).tolist() for n in range(3)] == [[3, 3], [5, 5], [7, 7]]
+
+
 def test_a_lazy_clone_is_written_apart_from_its_origin(torch):
     for _ in range(2):
         origin = torch.ones(4)
