@@ -59,7 +59,7 @@ class Layer:
         return {**(self.below.packages() if self.below else {}), **self.own_packages()}
 
     def own_packages(self) -> dict[str, str]:
-        return {name: info.stem.split("-")[1] for name, info in self._infos().items()}
+        return {name: _version_of(info) for name, info in self._infos().items()}
 
     def own_requirements(self) -> list[str]:
         """What its own packages require."""
@@ -79,10 +79,7 @@ class Layer:
         """As `packages`, but one that came from a URL also says which file or commit it is."""
         if not self.below:  # the same for all commits
             return self.packages()
-        infos = self._infos()
-        own = {
-            name: version + _origin(infos[name]) for name, version in self.own_packages().items()
-        }
+        own = {name: _version_of(info) + _origin(info) for name, info in self._infos().items()}
         return {**self.below.versions(), **own}
 
     def _infos(self) -> dict[str, Path]:
@@ -152,6 +149,10 @@ def _hooks(site: Path, project: str) -> list[Path]:
     )
     left_out = {_LINKS, *(name for info in own for name in _files_of(info))}
     return [file for file in sorted(site.glob("*.pth")) if file.name not in left_out]
+
+
+def _version_of(info: Path) -> str:
+    return info.stem.split("-")[1]
 
 
 def _name_of(info: Path) -> str:

@@ -28,7 +28,11 @@ def requirements(wheel: Path) -> list[str]:
         names = (name for name in archive.namelist() if name.count("/") == 1)
         metadata = archive.read(next(n for n in names if n.endswith(".dist-info/METADATA")))
     declared = email.message_from_bytes(metadata).get_all("Requires-Dist", [])
-    return sorted(line for line in declared if "extra ==" not in line)
+    return sorted(_without_extras(declared))
+
+
+def _without_extras(lines: Iterable[str]) -> list[str]:
+    return [line for line in lines if "extra ==" not in line]
 
 
 def allowed(versions: Mapping[str, str], requirements: Sequence[str]) -> dict[str, str]:
@@ -57,7 +61,7 @@ def with_other_ceilings(
 def _by_name(lines: Sequence[str]) -> dict[str, list[Requirement]]:
     """Without those of extras, and those that only an old pip can read."""
     found: dict[str, list[Requirement]] = defaultdict(list)
-    for line in (line for line in lines if "extra ==" not in line):
+    for line in _without_extras(lines):
         with contextlib.suppress(InvalidRequirement):
             requirement = Requirement(line)
             found[canonicalize_name(requirement.name)].append(requirement)
