@@ -97,7 +97,7 @@ class _Sums:
     def _sum(self, shape: tuple[int]) -> tuple[np.ndarray, np.ndarray]:
         bins = np.union1d(self._before, *sample_positions(shape))
         xp, indices, places = self._device.xp, self._indices, bins
-        if shape[0] > indices.size:  # numbering the bins in use is quicker than summing them all
+        if shape[0] > 16 * indices.size:  # then it is quicker to number the bins that are in use
             _, indices = xp.unique(xp.concatenate([indices, xp.asarray(bins)]), return_inverse=True)
             indices, places = indices[: -bins.size], self._device.read(indices[-bins.size :])
         expected = np.zeros(bins.size)

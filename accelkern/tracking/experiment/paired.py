@@ -251,7 +251,8 @@ def _looks_changed(estimate: inference.Estimate, fresh_pairs: int, threshold: fl
     """Whether a history should spend another pair on a case."""
     if fresh_pairs == 0:  # one pair's luck can hide much of a change
         return abs(estimate.value) >= threshold / 2
-    return abs(estimate.value) >= max(threshold, estimate.error if fresh_pairs > 1 else 0)
+    pairs_disagree = fresh_pairs > 1 and estimate.error > abs(estimate.value)
+    return abs(estimate.value) >= threshold and not pairs_disagree
 
 
 def _guess_luck(case: Case) -> float:

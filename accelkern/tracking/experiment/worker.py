@@ -236,7 +236,7 @@ class WorkerProcess:
             "idle": str(Path(benchmarks.__path__[0], "harness", "idle.py")),
             "shared": self._shared,
             "preload": self._preloaded,
-            "core": _main_core(),
+            "core": _first_core(),
         }
         with self._log.open("ab") as log:
             self._process = subprocess.Popen(
@@ -279,7 +279,7 @@ def module_of(suite: Path, case: Case) -> str:
 
 
 @functools.cache
-def _main_core() -> int | None:
+def _first_core() -> int | None:
     """Where every worker begins its turns: a core that the system has chosen for this process."""
     return psutil.Process().cpu_num() if sys.platform == "linux" else None
 

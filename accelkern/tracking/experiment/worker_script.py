@@ -53,6 +53,7 @@ _COLD_SECONDS = 1e-4
 # Calls that get this much quicker than the calibration found are calibrated again.
 _WARMED_UP = 4
 _CALLS_TO_SPECIALISE = 16
+_BUSY_SHARE = 1 / 3  # of the busiest thread's time
 
 
 class Skipped(Exception):
@@ -240,7 +241,8 @@ class Requests:
         is_cheap = (time.perf_counter() - started) / len(samples) < _CHEAP_SET_UP_SECONDS
         repeat = (3 if is_short and is_cheap else 1, *_TURN["repeat"][1:])
         self._next_turn = {**settings, "warmup_time": 0, "number": calls, "repeat": repeat}
-        return min(samples), calls  # a disturbance only ever adds time
+        # A disturbance only ever adds time, so of three samples this takes the lowest.
+        return statistics.median_low(sorted(samples)[:-1] or samples), calls
 
     def _repeats_alike(self) -> bool:
         """Whether calls do the same work without a new set-up, which would crowd a profile."""
@@ -383,28 +385,49 @@ class ThreadPins:
     have spread out again. A parallel call would then run at full speed or at half, by chance.
     """
 
-    def __init__(self, main_core: int | None) -> None:
-        self._main_core = main_core
+    def __init__(self, first_core: int | None) -> None:
+        self._first_core = first_core
+        self._seconds_so_far: dict[int, float] = {}
+        # While they are pinned, what each thread was allowed; under 0, what the main thread was.
         self._allowed: dict[int, set[int]] = {}
+        if first_core is not None:
+            os.register_at_fork(after_in_child=self.release)
 
     def pin(self) -> None:
-        if self._main_core is None or len(threads := _threads()) == 1:
+        if self._first_core is None or len(threads := _threads()) == 1:
             return
-        others = sorted(os.sched_getaffinity(0) - {self._main_core})
-        cores = itertools.cycle(others or [self._main_core])
+        self._allowed[0] = allowed = os.sched_getaffinity(0)
+        cores = sorted(allowed, key=lambda core: (core != self._first_core, core))
+        busy = self._busy(threads)
+        # An idle thread may only have been crowded out, so it gets a core that is left.
+        for_busy, for_idle = itertools.cycle(cores), itertools.cycle(cores[len(busy) :] or cores)
         for thread in threads:
-            core = self._main_core if thread == os.getpid() else next(cores)
+            core = next(for_busy if thread in busy else for_idle)
             with contextlib.suppress(OSError):  # it has ended
-                self._allowed[thread] = allowed = os.sched_getaffinity(thread)
-                if core in allowed:
+                self._allowed[thread] = os.sched_getaffinity(thread)
+                if core in self._allowed[thread]:
                     os.sched_setaffinity(thread, {core})
 
     def release(self) -> None:
-        # A thread that began meanwhile has inherited a pin, and is given the main thread's cores.
-        for thread in _threads() if self._allowed else ():
-            with contextlib.suppress(OSError):
-                os.sched_setaffinity(thread, self._allowed.get(thread, self._allowed[os.getpid()]))
+        # A thread that begins meanwhile inherits a pin, and is given the main thread's cores.
+        released: set[int] = set()
+        while self._allowed and (pinned := set(_threads()) - released):
+            for thread in pinned:
+                with contextlib.suppress(OSError):
+                    os.sched_setaffinity(thread, self._allowed.get(thread, self._allowed[0]))
+            released |= pinned
         self._allowed = {}
+
+    def _busy(self, threads: list[int]) -> set[int]:
+        """Those that have done a real share of the work since the last pin."""
+        before, self._seconds_so_far = self._seconds_so_far, {}
+        for thread in threads:
+            with contextlib.suppress(OSError):
+                # Linux's number for a thread's CPU clock.
+                self._seconds_so_far[thread] = time.clock_gettime(~thread << 3 | 6)
+        used = {thread: now - before.get(thread, 0) for thread, now in self._seconds_so_far.items()}
+        least = max(used.values(), default=0) * _BUSY_SHARE
+        return {thread for thread, seconds in used.items() if seconds > least}
 
 
 def _threads() -> list[int]:

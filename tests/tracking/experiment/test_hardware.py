@@ -128,24 +128,36 @@ def test_on_a_gpu_a_slowdown_shows_its_resources_and_a_fault_fails_one_case(cupy
     assert "is using the GPU" in output
 
 
+POOL = """
+import hashlib, os, pathlib, threading
+from concurrent.futures import ThreadPoolExecutor
+
+def setup():
+    global pool, both
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+    pool, both = ThreadPoolExecutor(2), threading.Barrier(2)
+
+def work(_):
+    both.wait()
+    hashlib.pbkdf2_hmac("sha1", b"", b"", 50_000)
+    return str(threading.get_native_id())
+
+def track_fewest_cores():
+    pathlib.Path(os.environ["WORKERS"]).write_text(" ".join(pool.map(work, range(2))))
+    return min(len(os.sched_getaffinity(int(each))) for each in os.listdir("/proc/self/task"))
+"""
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="threads are pinned on Linux alone")
-def test_threads_are_pinned_between_turns_and_free_during_them(tmp_path):
+def test_working_threads_are_pinned_apart_between_turns_and_free_during_them(tmp_path):
     (suite := tmp_path / "suite").mkdir()
     (suite / "__init__.py").touch()
-    (suite / "cores.py").write_text(
-        "import os, threading\n"
-        "def setup(): threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
-        "def track_fewest_cores():\n"
-        f"    open({str(tmp_path / 'pid')!r}, 'w').write(str(os.getpid()))\n"
-        "    return min(len(os.sched_getaffinity(int(t))) for t in os.listdir('/proc/self/task'))\n"
-    )
-    target, allowed = Target(sys.executable, suite, os.environ), os.sched_getaffinity(0)
+    (suite / "cores.py").write_text(POOL)
+    workers, cores = tmp_path / "workers", len(os.sched_getaffinity(0))
+    target = Target(sys.executable, suite, {**os.environ, "WORKERS": str(workers)})
     (case,) = Selection().of(target.discover())
     with target.start() as worker:
         worker.open(case), worker.wait()
-        for _ in range(2):
-            assert worker.turn() == {"figure": len(allowed)}
-            threads = os.listdir(f"/proc/{(tmp_path / 'pid').read_text()}/task")  # noqa: PTH208
-            pins = [os.sched_getaffinity(int(thread)) for thread in threads]
-            assert {len(pin) for pin in pins} == {1}
-            assert len(set().union(*pins)) == min(len(threads), len(allowed))
+        assert [worker.turn() for _ in range(3)] == [{"figure": cores}] * 3
+        one, other = (os.sched_getaffinity(int(each)) for each in workers.read_text().split())
+    assert len(one) == len(other) == 1 and len(one | other) == min(cores, 2)
