@@ -58,9 +58,23 @@ def shifts(times: np.ndarray, shared: float, threshold: float) -> list[tuple[int
         least = np.maximum(max(threshold, 2 * noise), is_brief * BAR * max(noise, shared))
         strengths = np.abs(sizes) / least
         if strengths.min() >= 1:
-            return list(zip(edges[1:-1], sizes.tolist(), strict=True))
+            return list(zip(_placed(times, edges), sizes.tolist(), strict=True))
         del edges[1 + strengths.argmin()]
     return []
+
+
+def _placed(times: np.ndarray, edges: list[int]) -> list[int]:
+    """The inner edges, each moved to where its two levels fit best. Smoothing can shift them."""
+    edges = list(edges)
+    for at in range(1, len(edges) - 1):
+        left, cut, right = edges[at - 1 : at + 2]
+        old, new = np.median(times[left:cut]), np.median(times[cut:right])
+        # A figure far beyond both levels was disturbed, and may belong to either.
+        to_old, to_new = (
+            np.minimum(abs(times[left:right] - x), abs(new - old)) for x in (old, new)
+        )
+        edges[at] = left + 1 + int(np.cumsum(to_old - to_new)[:-1].argmin())
+    return edges[1:-1]
 
 
 def _cuts(times: np.ndarray, bar: float) -> list[int]:

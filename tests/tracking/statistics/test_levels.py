@@ -126,7 +126,7 @@ def test_a_step_in_figures_alone_is_found():
         changes = Simulation(seed, 100, {(at := 10 + seed % 80): 1.25}).figures_alone()
         return any(change[:2] == (at - 1, at) for change in changes)
 
-    assert share(map(is_found, range(400))) >= 0.9
+    assert share(map(is_found, range(400))) >= 0.93
 
 
 def steps(*factors):
