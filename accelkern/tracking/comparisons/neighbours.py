@@ -18,6 +18,8 @@ from .change import completed, same_code
 
 # Builds that are alive at once. Groups overlap by one, so each is measured 1.33 times.
 _GROUP = 4
+# A history gets one verdict's chance of a false alarm for every so many commits.
+_COMMITS_SHARING_AN_ALARM = 10
 
 
 class Step(NamedTuple):
@@ -45,10 +47,7 @@ def measure(
     builder: Builder, commits: Sequence[str], cases: Sequence[Case], settings: Settings
 ) -> Iterator[Step]:
     """`commits` are newest first, and each descends from the next. So are the steps."""
-    # A figure wants less precision than a verdict, and only what looks like a change is confirmed.
-    settings = dataclasses.replace(
-        settings, rule_out=False, precision=0.4, seconds_per_pair=0.02, fewest_turns=4
-    )
+    settings = dataclasses.replace(settings, rule_out=False, experiments=_COMMITS_SHARING_AN_ALARM)
     # The commits that build to the same code share one place in a group.
     group: list[tuple[Target, list[str]]] = []
     for commit in commits:
@@ -77,7 +76,9 @@ def _measure_group(
     """The oldest place is left to the next group, if there is one."""
     targets, places = zip(*reversed(group), strict=True)
     settings.say(f"Benchmarking commits {', '.join(c[:8] for same in places[::-1] for c in same)}")
-    seen = [each for found in Turns(targets).observe(cases, settings.is_enough) for each in found]
+    # A figure wants less precision than a verdict.
+    rough = dataclasses.replace(settings, precision=0.4, seconds_per_pair=0.02, fewest_turns=4)
+    seen = [each for found in Turns(targets).observe(cases, rough.is_enough) for each in found]
     name = builder.environment.name
     compared = [case for case in cases if not case.is_control]
     for index in reversed(range(0 if is_last else 1, len(places))):

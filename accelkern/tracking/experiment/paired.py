@@ -44,6 +44,8 @@ class Settings:
     confirm: bool = True
     # A history confirms what looks like a change, and leaves other doubts as they are.
     rule_out: bool = True
+    # How many experiments share the chance of a false alarm.
+    experiments: int = 1
     # Whether workers are processes, whose luck is then expected before a case shows its own.
     has_luck: bool = True
     # Seconds for the whole experiment; by default they follow from the time that the screen takes.
@@ -223,7 +225,8 @@ class Experiment:
             found = inference.Judgement(inference.by_size(screen.value, threshold), screen, True)
         else:
             ratios, luck = [each.value for each in fresh], self._luck_of(case, screen)
-            found = inference.judge(screen, ratios, threshold, luck, self._suspects)
+            suspects = max(self._suspects, 1) * settings.experiments
+            found = inference.judge(screen, ratios, threshold, luck, suspects)
         if fresh:
             base, head = (
                 Side([statistics.median(o.sides[i].samples) for o in sound], None, side.details)
@@ -249,10 +252,10 @@ class Experiment:
 
 def _looks_changed(estimate: inference.Estimate, fresh_pairs: int, threshold: float) -> bool:
     """Whether a history should spend another pair on a case."""
-    if fresh_pairs == 0:  # one pair's luck can hide much of a change
-        return abs(estimate.value) >= threshold / 2
-    pairs_disagree = fresh_pairs > 1 and estimate.error > abs(estimate.value)
-    return abs(estimate.value) >= threshold and not pairs_disagree
+    if fresh_pairs > 1 and estimate.error > abs(estimate.value):  # the pairs disagree
+        return False
+    # The luck of a few pairs can hide much of a change.
+    return abs(estimate.value) >= (threshold if fresh_pairs > 2 else threshold / 2)
 
 
 def _guess_luck(case: Case) -> float:

@@ -114,7 +114,7 @@ def _confirmed(
     if len(fresh) not in LOOKS and not is_exact:
         return None
     own = across_pairs(fresh)
-    tail = FALSE_ALARM_RATE / (max(suspects, 1) * len(LOOKS))
+    tail = FALSE_ALARM_RATE / (suspects * len(LOOKS))
     if abs(own.value) < threshold or abs(own.value) <= own.margin(tail):
         return None
     return Judgement(by_size(own.value, threshold), own if is_exact else shown, True)

@@ -228,6 +228,19 @@ def test_a_history_looks_twice_at_half_the_threshold_and_once_at_less():
     assert outcome(1, head(1.01), rule_out=False).pairs == 1
 
 
+def test_a_history_is_not_put_off_by_one_unlucky_fresh_pair():
+    found = outcome(1, lambda name, process: {1: 1.06, 2: 1.0}.get(process, 1.1), rule_out=False)
+    assert found.verdict == "slower"
+
+
+def test_experiments_that_share_an_alarm_need_more_evidence():
+    def head(name, process):
+        return [1.07, 1.1, 1.13][process % 3]
+
+    alone, shared = (outcome(1, head, experiments=count) for count in (1, 10))
+    assert alone.verdict == shared.verdict == "slower" and alone.pairs < shared.pairs
+
+
 def test_a_history_leaves_a_case_whose_pairs_contradict_each_other():
     found = outcome(1, lambda name, process: [0.8, 1.6][process % 2], rule_out=False)
     assert found.verdict == "too noisy" and found.pairs <= 4
