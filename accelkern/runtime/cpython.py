@@ -75,6 +75,7 @@ bytes_data = _c_function("PyBytes_AsString", _POINTER, _POINTER)
 new_int = _c_function("PyLong_FromLongLong", _POINTER, WORD)
 new_bytes = _c_function("PyBytes_FromStringAndSize", _POINTER, _POINTER, WORD)
 move_bytes = _c_function("memmove", _POINTER, _POINTER, _POINTER, WORD)
+set_bytes = _c_function("memset", _POINTER, _POINTER, _INT, WORD)
 _compare = _c_function("PyObject_RichCompareBool", _INT, _POINTER, _POINTER, _INT)
 lookup = _c_function("PyDict_GetItemWithError", _POINTER, _POINTER, _POINTER)  # borrowed, or 0
 low_64_bits = _c_function("PyLong_AsUnsignedLongLongMask", WORD, _POINTER)

@@ -44,6 +44,7 @@ def _settings(kind: Kind) -> np.ndarray:
         add_far=blocks.add_far(total) if total == out else blocks.add_narrow(out),
         read_int64=blocks.read_indices(np.dtype(np.int64)),
         survey=parts.survey(),
+        clear=parts.clear(),
         touch=parts.touch(),
         # Adding -0.0 changes no float, not even -0.0.
         accumulate=parts.accumulate(word, int(np.array(-0.0).astype(total).view(word))),
@@ -129,10 +130,9 @@ def _count_entry() -> Callable:
         least, largest = routes.survey(settings, words)
         if least < 0 or largest >= MOST_BINS - 1:
             return entries.DECLINED
-        out = cpython.new_vector(max(largest + 1, minlength), items[1], True)
+        out = routes.new_zeros(settings, words, items[1], max(largest + 1, minlength), largest + 1)
         if out == 0:
             return 0
-        routes.touch(settings, words, out, largest + 1)
         if routes.add(settings, words, out, largest + 1):
             return out
         cpython.release(out)

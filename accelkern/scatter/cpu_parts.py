@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..runtime import jit
+from ..runtime import cpython, jit
 from ..runtime.intrinsics import address_of, call_task, pointer, stack_words
 from . import cpu_blocks as blocks
 from .cpu_memory import (
@@ -64,6 +64,16 @@ def sample(words: Any, count: int, start: int, stop: int, to: int) -> None:
 def survey() -> Callable:
     def body(words: Any, start: int, stop: int, chunk: int) -> None:
         words[FOUND + 2 * chunk], words[FOUND + 2 * chunk + 1] = _extremes(words, start, stop)
+
+    return body
+
+
+@jit.task
+def clear() -> Callable:
+    """Writes 0 to the 8-byte bins from `start` to `stop`."""
+
+    def body(words: Any, start: int, stop: int, _: int) -> None:
+        cpython.set_bytes(words[TOTALS] + 8 * start, 0, 8 * (stop - start))
 
     return body
 

@@ -48,6 +48,8 @@ _SAMPLES, _MOST_MISSES = 61, 12  # a prime, so as not to follow a period in the 
 _SPILL_BYTES = 1 << 30
 # A result with fewer bins comes from memory that is mapped already, and needs no parts.touch.
 _FRESH_BINS = 1 << 22
+# calloc clears such memory on one core. From this many bins, all cores do it sooner.
+_SHARED_CLEARING_BINS = 3 << 19
 
 
 class Settings(NamedTuple):
@@ -60,6 +62,7 @@ class Settings(NamedTuple):
     add_far: int
     read_int64: int
     survey: int
+    clear: int
     touch: int
     accumulate: int
     merge: int
@@ -68,8 +71,8 @@ class Settings(NamedTuple):
 
 
 # Their places as words. The first three are those of parts.accumulate.
-_ADD_NEAR, _ADD_FAR, _READ_INT64, _SURVEY, _TOUCH, _ACCUMULATE, _MERGE = range(3, 10)
-_TOTAL_SIZE, IS_FLOAT = range(10, 12)
+_ADD_NEAR, _ADD_FAR, _READ_INT64, _SURVEY, _CLEAR, _TOUCH, _ACCUMULATE, _MERGE = range(3, 11)
+_TOTAL_SIZE, IS_FLOAT = range(11, 13)
 _OUT_OF_MEMORY = -1
 
 
@@ -108,13 +111,20 @@ def survey(settings: Any, words: Any) -> tuple[int, int]:
 
 
 @jit.helper
-def touch(settings: Any, words: Any, zeros: int, bins: int) -> None:
-    """Map a new result's pages by writing to them. x86 adds integers with a write anyway."""
-    if settings[IS_FLOAT] and bins >= _FRESH_BINS:
-        words[parts.TOTALS], words[parts.BINS] = cpython.as_array(zeros).data, bins
-        count = words[parts.COUNT]
+def new_zeros(settings: Any, words: Any, dtype: int, length: int, bins: int) -> int:
+    """A new result, of which the updates meet only the first `bins`; 0 without memory for it."""
+    is_shared = _SHARED_CLEARING_BINS <= length < _FRESH_BINS
+    zeros, count = cpython.new_vector(length, dtype, not is_shared), words[parts.COUNT]
+    if zeros == 0:
+        return 0
+    words[parts.TOTALS], words[parts.BINS] = cpython.as_array(zeros).data, bins
+    if is_shared:
+        threads.run_in_parallel(settings[_CLEAR], words, length, _MERGE_BYTES // 8)
+    elif settings[IS_FLOAT] and bins >= _FRESH_BINS:
+        # Map its pages by writing to them. x86 adds integers with a write anyway.
         slices = _workers(count) if count >= _SORTED_UPDATES else 1
         _run(settings[_TOUCH], words, bins, bins // slices + 1, count)
+    return zeros
 
 
 @jit.helper

@@ -76,3 +76,12 @@ def test_many_bins(xp, weights):
     values = weights and draw_values(indices.size, weights)
     got = ak.bincount(put(xp, indices), weights and put(xp, values))
     assert_same_bits(got, np.bincount(indices, values))
+
+
+@pytest.mark.parametrize("bins", [1 << 20, (1 << 21) + 1, 1 << 22])
+def test_a_large_result_holds_nothing_of_earlier_arrays(xp, bins):
+    indices = np.array([0, bins - 9, 5, 5])
+    for _ in range(3):
+        xp.full(bins, -1, "int64")
+        counts = ak.bincount(put(xp, indices), minlength=bins)
+        assert_same_bits(counts, np.bincount(indices, minlength=bins))
