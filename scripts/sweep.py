@@ -27,6 +27,7 @@ import numpy as np
 import accelkern as ak
 from benchmarks import peers
 from benchmarks.harness import Skip
+from benchmarks.harness.sampling import wait_for_spinning_threads
 
 DTYPES = ["float16", "bfloat16", "float32", "float32", "float64", "int32", "int64"]
 VIEWS = ["dense", "dense", "offset", "every other", "padded", "transposed", "row", "column"]
@@ -155,10 +156,16 @@ def peer_calls(case: Case, backend: str) -> dict[str, Callable]:
     return calls
 
 
+def _no_wait() -> None:
+    """A call on the CPU is done when it returns."""
+
+
 def seconds_of(calls: dict[str, Callable], wait: Callable[[], None]) -> dict[str, float]:
     """The median of some rounds, in which the calls take turns."""
 
     def timed(call: Callable, repeats: int) -> float:
+        if wait is _no_wait:
+            wait_for_spinning_threads()
         call()  # compiles, wakes threads and fills the caches
         wait()
         start = time.perf_counter()
@@ -222,7 +229,7 @@ def main() -> None:
     options = parser.parse_args()
 
     xp = importlib.import_module("cupy" if options.backend == "cuda" else "numpy")
-    wait = xp.cuda.runtime.deviceSynchronize if options.backend == "cuda" else lambda: None
+    wait = xp.cuda.runtime.deviceSynchronize if options.backend == "cuda" else _no_wait
     print(f"Seed {options.seed}", flush=True)
     rows, deadline = [], time.monotonic() + options.seconds
     for number in options.case or itertools.count():

@@ -16,7 +16,7 @@ from .cuda import Cuda
 from .device import Device
 from .idle import wait_for_gpu, wait_for_jax
 from .job import Call, Job, Skip, WrongResult
-from .sampling import Sampler, relative_error, seconds_for_calls
+from .sampling import Sampler, relative_error, seconds_for_calls, wait_for_spinning_threads
 
 _PEER_ROUNDS = 7
 # A slow peer stops taking turns once it has used this much.
@@ -192,7 +192,7 @@ class _Case(abc.ABC):
         seconds: dict[str, list[float]] = {name: [] for name in samplers}
         for _ in range(_PEER_ROUNDS):
             for name, sampler in samplers.items():
-                _wait_for_spinning_threads()
+                wait_for_spinning_threads()
                 for take in sampler.turn, sampler.batch, sampler.batch:
                     if sum(seconds[name]) < _PEER_SECONDS:
                         seconds[name].append(take())
@@ -434,12 +434,3 @@ class Latency(_Case):
 
     def _figure(self, seconds: float) -> float:
         return seconds
-
-
-def _wait_for_spinning_threads() -> None:
-    """OpenMP and BLAS threads spin after a call, on the cores that the next library needs."""
-    for _ in range(100):
-        used = time.process_time()
-        time.sleep(0.005)
-        if time.process_time() - used < 0.001:
-            return

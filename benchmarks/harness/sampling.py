@@ -36,6 +36,15 @@ def seconds_for_calls(call: Call, calls: int) -> float:
             gc.enable()
 
 
+def wait_for_spinning_threads() -> None:
+    """OpenMP and BLAS threads spin after a call, on the cores that the next library needs."""
+    for _ in range(100):
+        used = time.process_time()
+        time.sleep(0.005)
+        if time.process_time() - used < 0.001:
+            return
+
+
 def relative_error(samples: Sequence[float]) -> float:
     """The median's standard error as a share of it, from a spread that outliers do not move."""
     median = statistics.median(samples)
